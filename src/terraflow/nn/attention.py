@@ -1,0 +1,67 @@
+"""Attention that knows the days between tokens (temporal RoPE)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from terraflow.nn.sizes import HEAD_SIZE
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+QUERIES_AT_ONCE = 256
+
+
+def rotations(days: Float[Tensor, "batch token"]) -> Float[Tensor, "2 batch 1 token feature"]:
+    """Cosine and sine of the angle by which each pair of query and key features turns (TerraFlow, eq. 2).
+
+    The sine carries the sign that it has in the rotation matrix, so `rotate` needs no negation.
+    """
+    rates = 10_000.0 ** (-torch.arange(0, HEAD_SIZE, 2, device=days.device) / HEAD_SIZE)
+    angles = days[:, None, :, None] * rates
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([torch.stack([cos, cos], dim=-1), torch.stack([-sin, sin], dim=-1)]).flatten(-2)
+
+
+def rotate(
+    features: Float[Tensor, "batch head token feature"], turn: Float[Tensor, "2 batch 1 token feature"]
+) -> Float[Tensor, "batch head token feature"]:
+    swapped = torch.stack([features[..., 1::2], features[..., ::2]], dim=-1).flatten(-2)
+    return features * turn[0] + swapped * turn[1]
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
+        return functional.scaled_dot_product_attention(query, key, value, bias)
+    # On a CPU, plain bfloat16 matrix products that fit the cache beat PyTorch's fused kernel.
+    parts = []
+    for queries in (query * HEAD_SIZE**-0.5).split(QUERIES_AT_ONCE, dim=2):
+        scores = queries @ key.mT
+        parts.append((scores if bias is None else scores + bias).softmax(dim=-1) @ value)
+    return torch.cat(parts, dim=2)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, bias: bool) -> None:
+        super().__init__()
+        self.heads = width // HEAD_SIZE
+        self.qkv = nn.Linear(width, 3 * width, bias)
+        self.proj = nn.Linear(width, width, bias)
+
+    def forward(
+        self,
+        tokens: Float[Tensor, "batch token width"],
+        turn: Float[Tensor, "2 batch 1 token feature"],
+        bias: Float[Tensor, "batch 1 1 token"] | None,
+    ) -> Float[Tensor, "batch token width"]:
+        query, key, value = (
+            part.unflatten(2, (self.heads, HEAD_SIZE)).transpose(1, 2) for part in self.qkv(tokens).chunk(3, dim=2)
+        )
+        turn = turn.to(query.dtype)
+        mixed = attend(rotate(query, turn), rotate(key, turn), value, None if bias is None else bias.to(query.dtype))
+        output: Tensor = self.proj(mixed.transpose(1, 2).flatten(2))
+        return output

@@ -1,0 +1,29 @@
+"""TerraMind's four sizes."""
+
+from dataclasses import dataclass
+
+PATCH = 16
+HEAD_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Size:
+    width: int
+    depth: int
+    hidden: int
+    gated: bool  # the gated sizes are also the ones without biases
+    decoder_widths: tuple[int, int, int, int]
+
+    @property
+    def taps(self) -> tuple[int, ...]:
+        """The four evenly spaced blocks that feed the decoder."""
+        step = self.depth // 4
+        return tuple(range(step - 1, self.depth, step))
+
+
+SIZES = {
+    "tiny": Size(192, 12, 768, gated=False, decoder_widths=(256, 128, 64, 32)),
+    "small": Size(384, 12, 1536, gated=False, decoder_widths=(256, 128, 64, 32)),
+    "base": Size(768, 12, 2048, gated=True, decoder_widths=(512, 256, 128, 64)),
+    "large": Size(1024, 24, 2730, gated=True, decoder_widths=(512, 256, 128, 64)),
+}
