@@ -1,0 +1,1 @@
+"""Sensors, scenes, labels and splits, in NumPy and physical units."""

@@ -1,0 +1,44 @@
+"""Which band is which."""
+
+from terraflow.data.raster import Raster
+from terraflow.data.scene_file import SCENE_FILE, Stated
+from terraflow.data.sensors import CLOUD_MASKS, SENSORS, band_name
+from terraflow.errors import UserError, listing
+
+
+def name_bands(raster: Raster, modality: str, in_file_name: str | None, stated: Stated) -> dict[str, int]:
+    """Each band's name, with its index in the file."""
+    count = len(raster.descriptions)
+    usual = SENSORS[modality].bands if modality in SENSORS else None
+    described = [band_name(modality, text) for text in raster.descriptions if text]
+    has_names = len(set(described)) == count
+
+    if count == 1 and usual and len(usual) == 1:
+        names = list(usual)
+    elif count == 1 and in_file_name:
+        names = [band_name(modality, in_file_name.upper())]
+    elif stated.bands:
+        names = [band_name(modality, name) for name in stated.bands]
+        if len(set(names)) != count or len(names) != count:
+            raise UserError(
+                f"{raster.path} has {count} bands, and {SCENE_FILE} lists {listing(names)} for {modality}. "
+                "List every band once, in the file's order."
+            )
+    elif usual is None:
+        # The count is part of the name, so that band 1 of 3 is never taken for band 1 of 4.
+        names = described if has_names else [f"{index} of {count}" for index in range(1, count + 1)]
+    elif has_names and set(described) & set(usual):
+        names = described
+    elif count == len(usual) and not has_names and not set(described) & {*usual, *CLOUD_MASKS}:
+        names = list(usual)
+    else:
+        found = f"the bands {listing(described)}" if has_names else f"{count} unnamed band{'s' * (count > 1)}"
+        raise UserError(
+            f"{raster.path} has {found}, and {modality} has {listing(usual)}.\n{how_to_name(modality, usual)}"
+        )
+    return {name: index for index, name in enumerate(names, start=1)}
+
+
+def how_to_name(modality: str, bands: tuple[str, ...]) -> str:
+    example = ", ".join(bands[:2]) + ", ..." * (len(bands) > 2)
+    return f"Name the file's bands, in its order, in {SCENE_FILE}:  {modality}: {{bands: [{example}]}}"

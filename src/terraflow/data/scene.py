@@ -1,0 +1,60 @@
+"""A scene: the layers of one area, read window by window."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from terraflow.data.grid import covering, pixel_size
+from terraflow.data.layer import Layer
+from terraflow.data.observations import Sample
+from terraflow.errors import UserError
+
+Bands = Mapping[str, tuple[str, ...]]
+
+# Pixel sizes this close are one resolution, seen through different projections.
+SAME_SIZE = 1.02
+
+
+@dataclass(frozen=True)
+class Scene:
+    folder: Path
+    layers: dict[str, Layer]
+    left_out: dict[str, str]  # path in the folder: reason
+
+    @property
+    def name(self) -> str:
+        return folder_name(self.folder)
+
+    @cached_property
+    def grid(self) -> GeoBox:
+        """The grid of the finest layer. Among equals, that of the layer with the most dates."""
+        limit = SAME_SIZE * min(layer.pixel_size for layer in self.layers.values())
+        candidates = [layer for layer in self.layers.values() if layer.pixel_size <= limit]
+        finest = max(candidates, key=lambda layer: len(layer.dates))
+        return covering([source.raster.grid for source in finest.sources if pixel_size(source.raster.grid) <= limit])
+
+    def require(self, bands: Bands, static: Collection[str]) -> None:
+        """Refuse layers that do not fit a model with these bands and static modalities."""
+        for name, layer in self.layers.items():
+            layer.require(bands[name])
+            if layer.static != (name in static):
+                raise UserError(
+                    f"{layer.sources[0].raster.path} has {'no' if layer.static else 'a'} date in its name, unlike "
+                    f"the other {name} that the model learns from. Name them alike."
+                )
+
+    def bytes_per_pixel(self, bands: Bands) -> int:
+        return sum(layer.images * (4 * len(bands[name]) + 1) for name, layer in self.layers.items())
+
+    def read(self, grid: GeoBox, bands: Bands) -> Sample:
+        hidden: dict[int, np.ndarray] = {}
+        return {name: layer.read(grid, bands[name], hidden) for name, layer in self.layers.items()}
+
+
+def folder_name(folder: Path) -> str:
+    """The name as the user gave it, even for a link; `.` and `..` are looked up."""
+    return folder.name if folder.name not in ("", "..") else folder.resolve().name

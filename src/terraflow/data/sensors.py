@@ -1,0 +1,85 @@
+"""The modalities and bands that we know by name."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+Kind = Literal["optical", "radar", "weather", "terrain", "classes"]
+Unit = Literal["reflectance x 10,000", "dB", "0-255", "metres"]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    bands: tuple[str, ...]
+    kind: Kind
+    unit: Unit | None
+
+
+_L1C = ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12")
+
+# A product comes before what it is made from, because `S2L2A_20200101_NDVI.tif` holds NDVI.
+SENSORS = {
+    "NDVI": Sensor(("NDVI",), "optical", None),
+    "RGB": Sensor(("RED", "GREEN", "BLUE"), "optical", "0-255"),
+    "S2L2A": Sensor(tuple(band for band in _L1C if band != "B10"), "optical", "reflectance x 10,000"),
+    "S2L1C": Sensor(_L1C, "optical", "reflectance x 10,000"),
+    "S1RTC": Sensor(("VV", "VH"), "radar", "dB"),
+    "S1GRD": Sensor(("VV", "VH"), "radar", "dB"),
+    "DEM": Sensor(("DEM",), "terrain", "metres"),
+}
+CLOUD_MASKS = ("CLM", "SCL")
+
+_KIND_WORDS: dict[Kind, set[str]] = {
+    "radar": {"RADAR", "SAR", "S1", "S1A", "S1B", "S1C", "S1D", "SENTINEL1", "S1GRD", "S1RTC", "VV", "VH", "HH", "HV"},
+    "weather": {"WEATHER", "METEO", "ERA5", "AGERA5", "PRECIPITATION", "TEMPERATURE"},
+    "classes": {"LULC", "LANDCOVER"},
+}
+_S2_NICKNAMES = {
+    "B01": "COASTAL COASTALAEROSOL",
+    "B02": "BLUE",
+    "B03": "GREEN",
+    "B04": "RED",
+    "B05": "REDEDGE1",
+    "B06": "REDEDGE2",
+    "B07": "REDEDGE3",
+    "B08": "NIR NIRBROAD",
+    "B8A": "NIR08 NIRNARROW",
+    "B09": "NIR09 WATERVAPOR",
+    "B10": "CIRRUS",
+    "B11": "SWIR1 SWIR16",
+    "B12": "SWIR2 SWIR22",
+}
+_BAND_SPELLINGS = {
+    **{name: band for band, names in _S2_NICKNAMES.items() for name in [*names.split(), band.replace("B0", "B")]},
+    **{"R": "RED", "G": "GREEN", "B": "BLUE", "B08A": "B8A"},
+}
+
+
+def squeezed(name: str) -> str:
+    """A name without case or punctuation."""
+    return re.sub(r"[\W_]", "", name).upper()
+
+
+def words(name: str) -> set[str]:
+    """The words of a name and each two neighbours joined, so that `S2_L2A` has S2L2A among them."""
+    parts = re.split(r"[\W_]+", name.upper())
+    return {*parts, *(first + second for first, second in pairwise(parts))}
+
+
+def modality_name(name: str) -> str:
+    """Our spelling of a modality that we know; any other name as it is."""
+    return squeezed(name) if squeezed(name) in (*SENSORS, *CLOUD_MASKS) else name
+
+
+def kind_of(modality: str) -> Kind:
+    if modality in SENSORS:
+        return SENSORS[modality].kind
+    return next((kind for kind, hints in _KIND_WORDS.items() if hints & words(modality)), "optical")
+
+
+def band_name(modality: str, name: str) -> str:
+    """Our spelling of a known sensor's band (`b2` and `blue` are B02); any other name as it is."""
+    known = SENSORS[modality].bands if modality in SENSORS else ()
+    spellings = (squeezed(name), _BAND_SPELLINGS.get(squeezed(name)))
+    return next((band for band in (*known, *CLOUD_MASKS) if band in spellings), name)

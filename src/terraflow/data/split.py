@@ -1,0 +1,100 @@
+"""Hold out whole scenes or spatial blocks for validation, never single pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from terraflow.data.grid import footprint
+from terraflow.data.labels import CELL, LabelIndex
+from terraflow.errors import UserError
+
+ENOUGH_SCENES = 5
+ENOUGH_BLOCKS = 20
+DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Split:
+    held_out: list[np.ndarray]  # for each scene, a flag for each entry of its label index
+    method: str
+
+
+def split_labels(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex], share: float, seed: int) -> Split:
+    """Hold out about `share` of each class's pixels, and never all of them."""
+    places = _places(grids)
+    sizes = [len(index.codes) for index in indexes]
+    counts = np.concatenate([index.counts for index in indexes])
+    _, classes = np.unique(np.concatenate([index.codes for index in indexes]), return_inverse=True)
+    random = np.random.default_rng(seed)
+    units, method = np.repeat(places, sizes), "scenes"
+    chosen = _draw(units, classes, counts, share, random) if places.max() + 1 >= ENOUGH_SCENES else None
+    if chosen is None:
+        cells = np.concatenate(
+            [
+                _cells_on(grids[int(np.argmax(places == place))], grid, index)
+                for grid, index, place in zip(grids, indexes, places, strict=True)
+            ]
+        )
+        units, side = _blocks(units, cells)
+        chosen, method = _draw(units, classes, counts, share, random), f"blocks of {side * CELL} pixels"
+    if chosen is None:
+        raise UserError(
+            "The labels are too few to hold some out for validation. "
+            f"Label each class in at least two places, more than {CELL} pixels apart."
+        )
+    held_out = np.split(np.isin(units, chosen), np.cumsum(sizes)[:-1])
+    return Split(held_out, f"{len(chosen)} of {units.max() + 1} {method}")
+
+
+def _places(grids: Sequence[GeoBox]) -> np.ndarray:
+    """A number for each scene, shared by scenes that overlap: the same ground must not sit on both sides."""
+    outlines = [footprint(grid, grid).to_crs("EPSG:4326").geom for grid in grids]
+    pairs = shapely.STRtree(outlines).query(outlines, predicate="intersects")
+    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(grids), len(grids)))
+    return np.asarray(connected_components(graph)[1])
+
+
+def _cells_on(reference: GeoBox, grid: GeoBox, index: LabelIndex) -> np.ndarray:
+    """The reference grid's cell under the centre of each entry."""
+    assert grid.crs
+    assert reference.crs
+    ground = grid.affine @ ((index.columns + 0.5) * CELL, (index.rows + 0.5) * CELL)
+    pixels = ~reference.affine @ grid.crs.transformer_to_crs(reference.crs)(*ground)
+    return np.asarray(np.column_stack(pixels) // CELL, np.int64)
+
+
+def _blocks(places: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each entry's block, and its side in cells: the largest that leaves enough blocks."""
+    cells = cells - cells.min(axis=0)
+    side = 1 << int(cells.max()).bit_length()
+    while True:
+        keys = (places, *(cells // side).T)
+        _, units = np.unique(np.ravel_multi_index(keys, [key.max() + 1 for key in keys]), return_inverse=True)
+        if units.max() + 1 >= max(ENOUGH_BLOCKS, 4 * (places.max() + 1)) or side == 1:
+            return units, side
+        side //= 2
+
+
+def _draw(
+    units: np.ndarray, classes: np.ndarray, counts: np.ndarray, share: float, random: np.random.Generator
+) -> np.ndarray | None:
+    """The best balanced of many random choices of units, or None if each would take a whole class from training."""
+    pixels = csr_array((counts, (units, classes)))
+    totals = pixels.sum(axis=0)
+    # A unit that holds all of a class has to train.
+    free = np.setdiff1d(units, units[pixels[units, classes] == totals[classes]])
+    if not free.size:
+        return None
+    size = min(max(1, round(share * pixels.shape[0])), len(free))
+    for amount in range(size, 0, -max(1, size // 8)):
+        draws = [random.choice(free, amount, replace=False) for _ in range(DRAWS)]
+        shares = np.array([pixels[draw].sum(axis=0) / totals for draw in draws])
+        misfit = np.where((shares < 1).all(axis=1), ((shares - share) ** 2).sum(axis=1), np.inf)
+        if np.isfinite(misfit.min()):
+            return draws[int(misfit.argmin())]
+    return None
