@@ -1,0 +1,1 @@
+"""The model folder, pretrained weights, and the way from observations to network input."""

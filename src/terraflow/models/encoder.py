@@ -1,0 +1,102 @@
+"""The encoder alone, for researchers, and the look-up of pretrained weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from terraflow.data.sensors import SENSORS, band_name, modality_name
+from terraflow.errors import UserError, listing
+from terraflow.models import terramind
+from terraflow.models.folder import load_model
+from terraflow.models.pretrained import Pretrained, from_model
+from terraflow.nn.backbone import Backbone, Fusion
+from terraflow.nn.series import Series
+from terraflow.nn.sizes import PATCH, SIZES
+from terraflow.settings import AnyPath, SizeName
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# Names, or for each name its bands, its number of bands, or None for all of a known sensor's.
+Modalities = Sequence[str] | Mapping[str, Sequence[str] | int | None]
+
+
+def find_pretrained(source: AnyPath) -> Pretrained:
+    """Weights from a TerraMind checkpoint, its name on the hub, or a MODEL folder."""
+    path = Path(source)
+    if path.is_dir():
+        return from_model(load_model(path), str(path))
+    if path.is_file():
+        return terramind.read_checkpoint(path)
+    if size := terramind.size_in_hub_name(str(source)):
+        return terramind.read_checkpoint(terramind.download(size))
+    raise UserError(
+        f"{source} does not exist. Give a TerraMind checkpoint, a model's folder, or a name such as terramind_v1_tiny."
+    )
+
+
+class Encoder(Backbone):
+    """The TerraFlow encoder. `Encoder(size, modalities)` has random weights.
+
+    `statistics[modality][band]` is the mean and standard deviation that pretrained weights expect.
+    """
+
+    def __init__(self, size: SizeName, modalities: Modalities, fusion: Fusion = "early") -> None:
+        asked = modalities if isinstance(modalities, Mapping) else dict.fromkeys(modalities)
+        bands = {modality_name(name): _band_names(modality_name(name), given) for name, given in asked.items()}
+        channels = {name: len(names) for name, names in bands.items()}
+        super().__init__(SIZES[size], channels, range(SIZES[size].depth), fusion)
+        self.bands = bands
+        self.statistics: dict[str, dict[str, tuple[float, float]]] = {}
+
+    @classmethod
+    def from_pretrained(cls, source: AnyPath, modalities: Modalities, fusion: Fusion = "early") -> Encoder:
+        """Load a checkpoint by path or hub name. Modalities that it does not know get a random embedding."""
+        weights = find_pretrained(source)
+        asked = modalities if isinstance(modalities, Mapping) else dict.fromkeys(modalities)
+        known = {name: modality.bands for name, modality in weights.modalities.items()}
+        encoder = cls(weights.size, {name: given or known.get(name) for name, given in asked.items()}, fusion)
+        weights.load_into(encoder, encoder.bands)
+        for name in encoder.bands.keys() & known.keys():
+            stored = weights.statistics(name)
+            encoder.statistics[name] = {band: stored[band] for band in encoder.bands[name] if band in stored}
+        return encoder.eval()
+
+    def forward(self, inputs: Mapping[str, Series]) -> list[Float[Tensor, "batch token width"]]:
+        """Each block's tokens, by modality, date, row and column. Those without a valid pixel are zero."""
+        inputs = {modality_name(name): series for name, series in inputs.items()}
+        for name, series in inputs.items():
+            self._check(name, series, like=next(iter(inputs.values())))
+        return [layer.flatten(1, 2) for layer in self.encode(self.tokenize(inputs))]
+
+    def _check(self, name: str, series: Series, like: Series) -> None:
+        if name not in self.bands:
+            raise UserError(f"This encoder has {listing(self.bands)}, and no {name}. Add it to `modalities`.")
+        shape, channels = tuple(series.values.shape), len(self.bands[name])
+        if len(shape) != 5 or shape[2] != channels or shape[3] % PATCH or shape[4] % PATCH:
+            raise UserError(
+                f"{name} has the shape {shape}. Give [batch, time, {channels}, rows, columns], "
+                f"with rows and columns multiples of {PATCH}."
+            )
+        if (shape[0], *shape[3:]) != (len(like.values), *like.values.shape[3:]):
+            raise UserError(f"{name} has the shape {shape}. Give every modality the same batch, rows and columns.")
+        if series.days is not None and series.days.shape != shape[:2]:
+            raise UserError(f"{name}'s days have the shape {tuple(series.days.shape)}. Give {shape[:2]}, or None.")
+
+
+def _band_names(modality: str, given: Sequence[str] | int | None) -> tuple[str, ...]:
+    known = SENSORS[modality].bands if modality in SENSORS else None
+    if known and given in (None, len(known)):
+        return known
+    if given is None or (known and isinstance(given, int)):
+        raise UserError(f"The bands of {modality} are not known. Name them:  modalities={{{modality!r}: [...]}}")
+    if isinstance(given, int):
+        return tuple(f"{index} of {given}" for index in range(1, given + 1))
+    bands = tuple(band_name(modality, band) for band in given)
+    if known and (unknown := [band for band in bands if band not in known]):
+        raise UserError(f"{modality} has no band {listing(unknown)}. Choose from {listing(known)}.")
+    return bands

@@ -1,0 +1,88 @@
+"""The MODEL folder."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import ValidationError
+
+from terraflow.errors import UserError
+from terraflow.models.config import FORMAT_VERSION, ModelConfig
+from terraflow.nn.segmenter import Segmenter
+from terraflow.nn.sizes import SIZES
+from terraflow.settings import faults
+from terraflow.staging import staged
+
+CONFIG, WEIGHTS, REPORT = "config.json", "model.safetensors", "report.html"
+
+
+@dataclass(frozen=True)
+class Model:
+    config: ModelConfig
+    network: Segmenter
+    checksum: str  # SHA-256 of the weights file
+
+
+def build_network(config: ModelConfig) -> Segmenter:
+    channels = {name: len(bands) for name, bands in config.bands.items()}
+    latest = None
+    if config.concat_dates:
+        latest = {name: 1 if modality.static else config.concat_dates for name, modality in config.modalities.items()}
+    return Segmenter(SIZES[config.size], channels, len(config.classes), config.fusion, latest)
+
+
+def save_model(folder: Path, config: ModelConfig, network: Segmenter, report: str) -> None:
+    weights = safetensors.torch.save({key: tensor.contiguous() for key, tensor in network.state_dict().items()})
+    content = config.model_dump(mode="json") | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
+    with staged(folder) as scratch:
+        (scratch / WEIGHTS).write_bytes(weights)
+        (scratch / CONFIG).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        (scratch / REPORT).write_text(report, encoding="utf-8")
+
+
+def load_model(folder: Path) -> Model:
+    if not (folder / CONFIG).is_file():
+        raise UserError(f"{folder} is not a model: it has no {CONFIG}. Give the folder that `terraflow train` wrote.")
+    try:
+        content = json.loads((folder / CONFIG).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{folder} is a model of format {content['format_version']}, and this terraflow reads up to "
+                f"{FORMAT_VERSION}. Upgrade terraflow."
+            )
+        checksum = content.pop("weights_sha256")
+        config = ModelConfig.model_validate(content)
+    except UserError:
+        raise
+    except ValidationError as error:
+        raise _damaged(folder / CONFIG, faults(error)) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder / CONFIG, "it is not the JSON of a terraflow model") from error
+
+    if not (folder / WEIGHTS).is_file():
+        raise _damaged(folder, f"it has no {WEIGHTS}")
+    weights = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(weights).hexdigest() != checksum:
+        raise _damaged(folder / WEIGHTS, f"it does not match its checksum in {CONFIG}")
+    network = build_network(config)
+    try:
+        network.load_state_dict(safetensors.torch.load(weights))
+    except RuntimeError as error:
+        raise _damaged(folder / CONFIG, f"it describes another network than {WEIGHTS} holds") from error
+    return Model(config, network.eval(), checksum)
+
+
+def require_room_for_model(folder: Path) -> None:
+    """Refuse a destination where saving would overwrite something other than an earlier model."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and a model is a folder. Choose another --out.")
+    ours = (folder / CONFIG).is_file() and b"weights_sha256" in (folder / CONFIG).read_bytes()
+    for name in (CONFIG, WEIGHTS, REPORT):
+        if not ours and (folder / name).exists():
+            raise UserError(f"{folder / name} is not part of a terraflow model. Choose another --out, or remove it.")
+
+
+def _damaged(path: Path, cause: str) -> UserError:
+    return UserError(f"{path} is damaged: {cause}. Copy the model's folder again, or train it anew.")

@@ -1,0 +1,120 @@
+"""TerraMind's public checkpoints: the one place that knows their layout."""
+
+import pickle
+import re
+from pathlib import Path
+from typing import get_args
+
+import torch
+from einops import rearrange
+
+from terraflow.data.sensors import SENSORS
+from terraflow.errors import UserError, listing
+from terraflow.models.config import Modality
+from terraflow.models.pretrained import Pretrained, State
+from terraflow.nn.embedding import TABLE_SIDE
+from terraflow.nn.sizes import PATCH, SIZES
+from terraflow.nn.transformer import Transformer
+from terraflow.settings import SizeName
+
+# Key, mean and standard deviation of each pixel modality, as published with TerraMind 1.0.
+# fmt: off
+PUBLISHED = {
+    "S2L2A": (
+        "sen2l2a",
+        (1390.458, 1503.317, 1718.197, 1853.91, 2199.1, 2779.975, 2987.011, 3083.234, 3132.22, 3162.988, 2424.884,
+         1857.648),
+        (2106.761, 2141.107, 2038.973, 2134.138, 2085.321, 1889.926, 1820.257, 1871.918, 1753.829, 1797.379, 1434.261,
+         1334.311),
+    ),
+    "S2L1C": (
+        "sen2l1c",
+        (2357.089, 2137.385, 2018.788, 2082.986, 2295.651, 2854.537, 3122.849, 3040.56, 3306.481, 1473.847, 506.07,
+         2472.825, 1838.929),
+        (1624.683, 1675.806, 1557.708, 1833.702, 1823.738, 1733.977, 1732.131, 1679.732, 1727.26, 1024.687, 442.165,
+         1331.411, 1160.419),
+    ),
+    "RGB": ("sen2rgb", (87.271, 80.931, 66.667), (58.767, 47.663, 42.631)),
+    "S1GRD": ("sen1grd", (-12.599, -20.293), (5.195, 5.890)),
+    "S1RTC": ("sen1rtc", (-10.93, -17.329), (4.391, 4.459)),
+    "DEM": ("dem", (670.665,), (951.272,)),
+}
+# fmt: on
+MODALITIES = {
+    name: Modality(bands=SENSORS[name].bands, unit=SENSORS[name].unit, mean=mean, std=std, static=name == "DEM")
+    for name, (_, mean, std) in PUBLISHED.items()
+}
+_PRETRAINING_ONLY = re.compile(
+    r"mask_token$|decoder(_embeddings|_norm|_proj_context)?\.|encoder_embeddings\.(tok_|coords\.)"
+)
+_HUB_NAME = re.compile(r"(?:ibm-esa-geospatial/)?terramind[-_](?:1\.0|v1)[-_](tiny|small|base|large)", re.IGNORECASE)
+
+
+def size_in_hub_name(name: str) -> str | None:
+    return match[1].lower() if (match := _HUB_NAME.fullmatch(name)) else None
+
+
+def download(size: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    repository = f"ibm-esa-geospatial/TerraMind-1.0-{size}"
+    try:
+        return Path(hf_hub_download(repository, f"TerraMind_v1_{size}.pt"))
+    except Exception as error:  # the hub's and its HTTP client's errors share no narrower base
+        raise UserError(
+            f"{repository} could not be fetched from the Hugging Face hub ({type(error).__name__}).\n"
+            f"Give a downloaded TerraMind_v1_{size}.pt with --init PATH, or start from random weights with --init none."
+        ) from error
+
+
+def read_checkpoint(path: Path) -> Pretrained:
+    state = {key: tensor for key, tensor in _read_state(path).items() if not _PRETRAINING_ONLY.match(key)}
+    width = len(state.get("encoder_norm.weight", ()))
+    size = next((name for name in get_args(SizeName) if SIZES[name].width == width), None)
+    if size is None:
+        raise UserError(f"{path} has no encoder_norm.weight of a TerraMind size. Give a TerraMind_v1_<size>.pt file.")
+
+    with torch.device("meta"):
+        ours = Transformer(SIZES[size], ()).state_dict()
+    theirs = {key: re.sub(r"^blocks", "encoder", re.sub(r"^norm", "encoder_norm", key)) for key in ours}
+    prefixes = {name: f"encoder_embeddings.untok_{key}@224." for name, (key, _, _) in PUBLISHED.items()}
+    prefixes = {name: prefix for name, prefix in prefixes.items() if any(key.startswith(prefix) for key in state)}
+    expected = {theirs[key]: tuple(tensor.shape) for key, tensor in ours.items()}
+    for name, prefix in prefixes.items():
+        expected[f"{prefix}proj.weight"] = (width, PATCH**2 * len(SENSORS[name].bands))
+        expected[f"{prefix}mod_emb"] = (1, 1, width)
+        expected[f"{prefix}pos_emb"] = (1, TABLE_SIDE**2, width)
+    _require_layout(path, size, state, expected)
+
+    embeddings = {
+        name: {
+            "weight": rearrange(state[f"{prefix}proj.weight"], "d (y x c) -> d c y x", y=PATCH, x=PATCH),
+            "modality": state[f"{prefix}mod_emb"].flatten(),
+            "positions": rearrange(state[f"{prefix}pos_emb"], "1 (r k) d -> d r k", r=TABLE_SIDE),
+        }
+        for name, prefix in prefixes.items()
+    }
+    return Pretrained(str(path), size, {key: state[theirs[key]] for key in ours}, embeddings, MODALITIES)
+
+
+def _read_state(path: Path) -> State:
+    problem = UserError(
+        f"{path} is truncated, or is not a plain dictionary of tensors. Download TerraMind_v1_<size>.pt again."
+    )
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+        raise problem from error
+    if not isinstance(state, dict) or not all(isinstance(tensor, torch.Tensor) for tensor in state.values()):
+        raise problem
+    return state
+
+
+def _require_layout(path: Path, size: str, state: State, expected: dict[str, tuple[int, ...]]) -> None:
+    faults = {
+        "missing": sorted(expected.keys() - state.keys()),
+        "unexpected": sorted(state.keys() - expected.keys()),
+        "of another shape": [key for key, shape in expected.items() if key in state and state[key].shape != shape],
+    }
+    if described := "; ".join(f"{fault}: {listing(keys, 3)}" for fault, keys in faults.items() if keys):
+        raise UserError(f"{path} does not have the keys of TerraMind {size} ({described}). Give the published file.")
