@@ -1,0 +1,3 @@
+from terraflow.cli import main
+
+main()

@@ -1,0 +1,78 @@
+"""Run the heavy parts of a network in OpenVINO, the fastest CPU engine measured (docs/performance.md)."""
+
+import hashlib
+import os
+import sys
+import warnings
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+
+from terraflow.staging import staged
+
+# OpenVINO reports its use over the network, unless this module cannot be imported.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
+
+CACHED_ENGINES = 12
+
+
+class Compiled(nn.Module):
+    """Stands in for a module that maps tensors to tensors, by running its traced graph."""
+
+    def __init__(self, module: nn.Module, free_axes: tuple[tuple[int, ...], ...], key: str, bfloat16: bool) -> None:
+        """`free_axes` says which axes of each input vary. `key` identifies the weights."""
+        super().__init__()
+        self.module, self.free_axes, self.key = module, free_axes, key
+        self.precision = "bf16" if bfloat16 else "f32"
+        # By number of inputs: attention with a mask and without are two graphs.
+        self.requests: dict[int, Any] = {}
+
+    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+        inputs = tuple(tensor.float().contiguous() for tensor in inputs)
+        if len(inputs) not in self.requests:
+            options = {"INFERENCE_PRECISION_HINT": self.precision, "INFERENCE_NUM_THREADS": torch.get_num_threads()}
+            engine = openvino.Core().compile_model(self._graph(inputs), "CPU", options)
+            self.requests[len(inputs)] = engine.create_infer_request()
+        results = self.requests[len(inputs)].infer([tensor.numpy() for tensor in inputs], share_inputs=True)
+        outputs = tuple(torch.from_numpy(array) for array in results.to_tuple())
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    def _graph(self, inputs: tuple[Tensor, ...]) -> Any:
+        shapes = [
+            [-1 if axis in free else length for axis, length in enumerate(tensor.shape)]
+            for tensor, free in zip(inputs, self.free_axes, strict=False)
+        ]
+        code = [file.read_bytes() for file in sorted(files("terraflow.nn").iterdir(), key=str) if file.is_file()]
+        identity = repr((self.key, type(self.module).__name__, shapes, openvino.__version__, code))
+        path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.xml"
+        with suppress(RuntimeError):
+            return openvino.Core().read_model(path)
+
+        small = [
+            tensor[tuple(slice(2 if length < 0 else None) for length in shape)]
+            for tensor, shape in zip(inputs, shapes, strict=True)
+        ]
+        with warnings.catch_warnings(action="ignore"), torch.autocast("cpu", enabled=False):
+            graph = openvino.convert_model(self.module, example_input=tuple(small), input=shapes)
+        # The cache only saves time, so one that can't be written is no error.
+        with suppress(OSError, RuntimeError):
+            _store(graph, path)
+        return graph
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("TERRAFLOW_CACHE") or user_cache_path("terraflow")) / "engines"
+
+
+def _store(graph: Any, path: Path) -> None:
+    with staged(path.parent) as scratch:
+        openvino.save_model(graph, scratch / path.name, compress_to_fp16=False)
+    for old in sorted(path.parent.glob("*.xml"), key=os.path.getmtime)[:-CACHED_ENGINES]:
+        old.unlink()
+        old.with_suffix(".bin").unlink()

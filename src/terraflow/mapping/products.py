@@ -1,0 +1,78 @@
+"""The files of a map: their names, types and pixel values."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from terraflow.data.raster import Colours, output_kind
+from terraflow.data.survey import GEOTIFF
+from terraflow.errors import UserError
+from terraflow.models.config import ModelConfig
+
+KINDS = ("map", "confidence", "probabilities")
+
+
+@dataclass(frozen=True)
+class Product:
+    kind: str
+    dtype: str
+    nodata: float
+    bands: tuple[str, ...]
+    from_probabilities: Callable[[np.ndarray], np.ndarray]
+    colours: Colours = field(default_factory=dict)
+
+
+def products(config: ModelConfig, probabilities: bool) -> list[Product]:
+    codes = np.array(config.classes)
+    dtype, nodata = _class_type(config.classes)
+    # GeoTIFF has colour tables for these two types only.
+    colours = config.colours if dtype in ("uint8", "uint16") else {}
+    wanted = [
+        Product("map", dtype, nodata, ("class",), lambda chances: codes[chances.argmax(axis=0)][None], colours),
+        Product("confidence", "uint8", 255, ("confidence",), lambda chances: np.rint(100 * chances.max(axis=0))[None]),
+    ]
+    if probabilities:
+        wanted.append(Product("probabilities", "float32", np.nan, tuple(map(str, codes)), lambda chances: chances))
+    return wanted
+
+
+def _class_type(classes: Sequence[int]) -> tuple[str, int]:
+    """The smallest type that holds the codes and has its highest value to spare for nodata."""
+    for dtype in ("uint8", "uint16", "int16", "int32"):
+        limits = np.iinfo(dtype)
+        if limits.min <= min(classes) and max(classes) < limits.max:
+            return dtype, limits.max
+    return "int64", min(0, *classes) - 1
+
+
+def product_path(map_path: Path, kind: str) -> Path:
+    return map_path if kind == "map" else map_path.with_suffix(f".{kind}{map_path.suffix}")
+
+
+def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
+    """Where each scene's map goes: to `out` if that names a GeoTIFF, else into it."""
+    one_file = out.suffix.lower() in GEOTIFF
+    if one_file and len(names) > 1:
+        raise UserError(f"--out {out} is one file, and there are {len(names)} scenes. Give a folder.")
+    if out.exists() and out.is_dir() == one_file:
+        raise UserError(f"--out {out} is neither a folder nor a GeoTIFF. Give a folder, or a name that ends in .tif.")
+    paths: dict[str, Path] = {}
+    for name in names:
+        if name.casefold() in paths:
+            raise UserError(f"Two scenes are named {name}, so their maps would be one file. Rename one.")
+        paths[name.casefold()] = out if one_file else out / f"{name}.tif"
+    for path in paths.values():
+        for kind in KINDS:
+            _refuse_foreign(product_path(path, kind))
+    return list(paths.values())
+
+
+def _refuse_foreign(path: Path) -> None:
+    try:
+        foreign = output_kind(path) is None
+    except UserError:
+        return
+    if foreign:
+        raise UserError(f"{path} is a raster that terraflow did not write. Choose another --out, or remove it.")

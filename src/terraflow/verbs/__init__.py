@@ -1,0 +1,1 @@
+"""What users call. Each verb only wires the other packages together."""
