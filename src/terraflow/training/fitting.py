@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch import Callback, LightningModule, Trainer
 from rich.progress import Progress
@@ -39,6 +40,8 @@ def fit(network: Segmenter, config: ModelConfig, ground: Ground, plan: Plan, che
         "collate_fn": Batcher(config.modalities),
         "num_workers": workers,
         "pin_memory": device.type == "cuda",
+        # A loader draws from the global generator otherwise, at a moment that differs in a resumed run.
+        "generator": torch.Generator(),
     }
     training = DataLoader(TrainingWindows(ground, plan.window, plan.seed), sampler=_Epochs(module), **options)
     validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed), **options)

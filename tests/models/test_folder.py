@@ -1,0 +1,45 @@
+import json
+import shutil
+
+import pytest
+
+from terraflow import UserError
+from terraflow.models.folder import load_model
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def flip_a_bit(folder):
+    content = bytearray((folder / "model.safetensors").read_bytes())
+    content[-1000] ^= 1
+    (folder / "model.safetensors").write_bytes(content)
+
+
+def test_a_model_is_three_files_without_a_pickle_or_a_path(model):
+    assert sorted(path.name for path in model.iterdir()) == ["config.json", "model.safetensors", "report.html"]
+    config = json.loads((model / "config.json").read_text())
+    assert (config["format_version"], config["classes"], round(config["pixel_size"])) == (1, [0, 7], 10)
+    assert str(model.parent) not in (model / "config.json").read_text() + (model / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (flip_a_bit, "model.safetensors is damaged"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b""), "model.safetensors is damaged"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "has no model.safetensors"),
+        (lambda folder: (folder / "config.json").write_text('{"format_ver'), "config.json is damaged"),
+        (lambda folder: (folder / "config.json").write_text("[]"), "config.json is damaged"),
+        (lambda folder: (folder / "config.json").unlink(), "is not a model"),
+        (lambda folder: edit_config(folder, window=33), "config.json is damaged: window"),
+        (lambda folder: edit_config(folder, classes=[1, 2, 3]), "describes another network"),
+        (lambda folder: edit_config(folder, format_version=2, news=True), "Upgrade terraflow"),
+    ],
+)
+def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, message):
+    damage(shutil.copytree(model, tmp_path / "model"))
+    with pytest.raises(UserError, match=message):
+        load_model(tmp_path / "model")

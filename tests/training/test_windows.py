@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from terraflow.data import raster
+from terraflow.training import ground as ground_module
+from terraflow.training.ground import IGNORE, survey_ground
+from terraflow.training.windows import TrainingWindows, ValidationWindows
+from tests.scenes import scene_at, write
+
+
+def numbered(folder, labels):
+    """Ground whose every image holds each pixel's own number."""
+    numbers = np.arange(labels.size, dtype="float32").reshape(labels.shape)
+    for name in ("a/2020-01-01.tif", "a/2020-02-01.tif", "b/2020-01-05.tif"):
+        write(folder / name, numbers)
+    return survey_ground([scene_at(folder)], [write(folder / "labels.tif", labels, nodata=0)], 0.2, 0)
+
+
+def labelled_pixels(window):
+    sample, targets = window
+    return sample["a"].values[0, 0][targets != IGNORE].astype(int).tolist()
+
+
+@pytest.fixture
+def labels():
+    return np.random.default_rng(0).integers(1, 4, (90, 110), "uint8")
+
+
+def test_flips_are_shared_by_every_date_modality_and_the_labels(tmp_path, labels):
+    windows, directions = TrainingWindows(numbered(tmp_path, labels), 32, 0), set()
+    for index in range(60):
+        sample, targets = window = windows[index]
+        numbers = sample["b"].values[0, 0]
+        assert (sample["a"].values == numbers).all()
+        assert (labels.flat[labelled_pixels(window)] == targets[targets != IGNORE] + 1).all()
+        directions.add((numbers[0, 1] - numbers[0, 0], numbers[1, 0] - numbers[0, 0]))
+    assert len(directions) == 8
+
+
+@pytest.mark.parametrize("side", [32, 96])
+def test_validation_counts_each_held_out_pixel_once_and_training_never_sees_one(tmp_path, labels, side):
+    ground = numbered(tmp_path, labels)
+    validation, training = ValidationWindows(ground, side, 0), TrainingWindows(ground, side, 0)
+    held_out = [pixel for index in range(len(validation)) for pixel in labelled_pixels(validation[index])]
+    trained = {pixel for index in range(600) for pixel in labelled_pixels(training[index])}
+    assert sorted([*held_out, *trained]) == list(range(labels.size))
+
+
+def test_sparse_labels_are_in_every_window_and_a_large_scene_is_read_by_window(tmp_path, monkeypatch):
+    labels = np.zeros((600, 600), "uint8")
+    labels.flat[np.random.default_rng(0).choice(labels.size, 30)] = [1, 2] * 15
+    in_memory = TrainingWindows(numbered(tmp_path, labels), 32, 0)
+    expected = [labelled_pixels(in_memory[index]) for index in range(20)]
+    monkeypatch.setattr(ground_module, "MEMORY_FOR_SCENES", 0)
+    on_disk = TrainingWindows(numbered(tmp_path, labels), 32, 0)
+
+    shapes, read = set(), raster.Raster.read
+    monkeypatch.setattr(
+        raster.Raster, "read", lambda self, grid, *a, **k: shapes.add(grid.shape.yx) or read(self, grid, *a, **k)
+    )
+    assert [labelled_pixels(on_disk[index]) for index in range(20)] == expected
+    assert all(expected)
+    assert shapes == {(32, 32)}
