@@ -8,11 +8,11 @@ from tests.scenes import WEST, flat, read_all, scene_at, write
 
 
 def test_what_is_left_out_comes_with_its_reason(tmp_path):
-    for name in ("ndvi/2020-01-01.tif", "ndvi/final.tif", "ndvi/2021-01-01.tif", "DEM.tif", "truth.tif", "given.tif"):
+    for name in ("ndvi/2020-01-01.tif", "ndvi/final.tif", "ndvi/2021-01-01.tif", "DEM.tif", "forest.tif", "given.tif"):
         write(tmp_path / name, flat(1))
-    for name in ("Labels_2020-01-01.tif", "labels/2020-01-01.tif"):
+    for name in ("Labels_2020-01-01.tif", "labels/2020-01-01.tif", "2020-01-01/label.tif"):
         write(tmp_path / name, flat(1))
-    write(tmp_path / "far/2020-01-01.tif", flat(1), metres=20, west=WEST + 10_000)
+    write(tmp_path / "DEM/flood_truth.tif", flat(1))
     for name in ("notes.txt", "._DEM.tif", "DEM.tif.aux.xml"):
         (tmp_path / name).write_text("")
     scene = scene_at(tmp_path, end=date(2020, 12, 31), labels=[tmp_path / "given.tif"])
@@ -21,11 +21,12 @@ def test_what_is_left_out_comes_with_its_reason(tmp_path):
         "Labels_2020-01-01.tif": "labels",
         "labels/2020-01-01.tif": "labels",
         "given.tif": "labels",
-        "truth.tif": "answer in disguise",
+        "forest.tif": "answer in disguise",
         "ndvi/final.tif": "no date",
         "ndvi/2021-01-01.tif": "period",
         "notes.txt": "not a GeoTIFF",
-        "far/2020-01-01.tif": "outside the scene",
+        "DEM/flood_truth.tif": "labels",
+        "2020-01-01/label.tif": "labels",
     }
     assert scene.left_out.keys() == expected.keys()
     assert all(words in scene.left_out[path] for path, words in expected.items())
@@ -65,8 +66,10 @@ def test_bands_are_matched_by_name_whatever_their_order_or_file(tmp_path):
     red, nir = flat(300, dtype="uint16"), flat(4000, dtype="uint16")
     write(tmp_path / "S2L2A/2020-01-01.tif", np.concatenate([red, nir]), bands=("B04", "B08"))
     write(tmp_path / "S2L2A/2020-01-02.tif", np.concatenate([nir, red, red]), bands=("nir", "b4", "AOT"))
-    write(tmp_path / "S2L2A/2020-01-03_B08.tif", nir)
-    write(tmp_path / "S2L2A/2020-01-03_B04.tif", red)
+    write(tmp_path / "S2L2A/T33TWM_20200103_B08_20m.tif", nir[:, :4, :4], metres=20)
+    write(tmp_path / "S2L2A/T33TWM_20200103_B04_10m.tif", red)
+    write(tmp_path / "S1GRD_2020-01-01_VH_VV.tif", np.concatenate([flat(-20), flat(-10)]))
+    assert read_all(tmp_path)["S1GRD"].values[0, :, 0, 0].tolist() == [-10, -20]
     assert read_all(tmp_path)["S2L2A"].values[..., 0, 0].tolist() == [[300, 4000]] * 3
 
 
@@ -91,7 +94,8 @@ def test_the_grid_is_the_finest_layers_and_covers_all_its_tiles(tmp_path):
     ("files", "message"),
     [
         (["a/optical/2020-01-01.tif", "b/optical/2020-01-01.tif"], "If each is a scene"),
-        (["images/optical_2020-01-01.tif", "images/radar_2020-01-01.tif"], "are both images"),
+        (["images/a_2020-01-01.tif", "images/b_2020-01-01.tif"], "are both images"),
+        (["farm_2020-01-01_evi.tif", "farm_2020-01-09_lst.tif"], "suggest different things"),
         (["NDVI/may.tif", "NDVI/june.tif"], "without a date"),
     ],
 )
@@ -99,4 +103,11 @@ def test_files_that_would_hide_each_other_are_refused(tmp_path, files, message):
     for name in files:
         write(tmp_path / name, flat(1))
     with pytest.raises(UserError, match=message):
+        scene_at(tmp_path)
+
+
+def test_a_file_in_another_place_is_named(tmp_path):
+    for day, crs in enumerate(["EPSG:32633", "EPSG:32632", "EPSG:32633"], start=1):
+        write(tmp_path / f"NDVI/2020-01-0{day}.tif", flat(1), crs=crs)
+    with pytest.raises(UserError, match=r"^\S*2020-01-02.tif .* lies far from"):
         scene_at(tmp_path)

@@ -62,7 +62,13 @@ def test_gaps_are_invalid_however_they_are_written(tmp_path, modality, fill, nod
 
 @pytest.mark.parametrize(
     ("modality", "bands", "stored", "expected"),
-    [("S2L2A", 12, 0.25, 2500), ("S2L2A", 12, 2500, 2500), ("S1GRD", 2, 0.01, -20), ("S1RTC", 2, -20, -20)],
+    [
+        ("S2L2A", 12, 0.25, 2500),
+        ("S2L2A", 12, 1, 10_000),
+        ("S2L2A", 12, 2500, 2500),
+        ("S1GRD", 2, 0.01, -20),
+        ("S1RTC", 2, -20, -20),
+    ],
 )
 def test_known_sensors_come_in_their_unit(tmp_path, modality, bands, stored, expected):
     write(tmp_path / modality / "20200101.tif", flat(stored, bands))
@@ -77,3 +83,15 @@ def test_values_that_cannot_be_in_the_sensors_unit_are_refused(tmp_path, modalit
     write(tmp_path / modality / "20200101.tif", values)
     with pytest.raises(UserError, match="scale"):
         read_all(tmp_path)
+
+
+def test_two_passes_without_times_each_keep_their_own_mask(tmp_path):
+    for name, cloudy in (("a", LEFT), ("b", ~LEFT)):
+        values = np.stack([flat(900)[0], np.where(cloudy, 9, 4)]).astype("uint16")
+        write(tmp_path / f"S2L2A/2020-01-01_{name}.tif", values, bands=("B04", "SCL"))
+    assert read_all(tmp_path)["S2L2A"].valid.all()
+
+
+def test_a_fourth_byte_band_of_zero_is_a_gap_only_under_black(tmp_path):
+    write(tmp_path / "drone/2020-01-01.tif", np.stack([LEFT, LEFT, LEFT, 0 * LEFT]).astype("uint8"), alpha="yes")
+    assert (read_all(tmp_path)["drone"].valid[0] == LEFT).all()

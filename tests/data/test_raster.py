@@ -50,6 +50,14 @@ def test_a_truncated_file_is_named_when_it_is_opened(tmp_path, kept, profile):
         open_raster(path)
 
 
-def test_a_file_without_a_crs_is_refused(tmp_path):
+@pytest.mark.parametrize("crs", [None, "EPSG:4326", 'LOCAL_CS["site",UNIT["metre",1]]'])
+def test_a_file_without_a_fitting_crs_is_refused(tmp_path, crs):
     with pytest.raises(UserError, match="no CRS"):
-        open_raster(write(tmp_path / "plain.tif", flat(1), crs=None))
+        open_raster(write(tmp_path / "plain.tif", flat(1), crs=crs))
+
+
+def test_sparse_codes_finer_than_the_grid_survive(tmp_path):
+    codes = np.zeros((600, 600), "uint8")
+    codes[12, 31] = 5
+    values = open_raster(write(tmp_path / "fine.tif", codes, metres=1, nodata=0)).read(GRID, codes=True)[0]
+    assert (values[1, 3], np.isfinite(values).sum()) == (5, 1)

@@ -87,3 +87,10 @@ def test_late_fusion_encodes_each_time_step_on_its_own():
     expected = torch.cat([steps[0][:, :4], steps[1][:, :4], (steps[0][:, 4:] + steps[1][:, 4:]) / 2], dim=1)
     assert_close(late({"S1GRD": radar, "DEM": dem})[-1], expected, atol=1e-5, rtol=0)
     assert (early({"S1GRD": radar, "DEM": dem})[-1] - expected).abs().max() > 0.01
+
+
+def test_an_encoder_cast_to_bfloat16_takes_ragged_batches():
+    network, radar = encoder(), series([[0, 9]], valid=torch.tensor([[True, False]]))
+    expected = network({"S1GRD": radar})[-1]
+    result = network.bfloat16()({"S1GRD": radar._replace(values=radar.values.bfloat16())})[-1]
+    assert_close(result.float(), expected, atol=0.15, rtol=0)

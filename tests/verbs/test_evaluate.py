@@ -46,3 +46,11 @@ def test_ambiguous_and_misplaced_labels_are_refused(tmp_path):
         terraflow.evaluate(tmp_path / "maps/a.tif", [tmp_path / "truth.tif", write(tmp_path / "other.tif", 2 * ones)])
     with pytest.raises(UserError, match="does not overlap"):
         terraflow.evaluate(tmp_path / "maps/a.tif", write(tmp_path / "far.tif", ones, crs="EPSG:32610"))
+
+
+def test_labels_beyond_the_map_are_mentioned(tmp_path, capsys):
+    write(tmp_path / "map.tif", np.eye(4, dtype="uint8"))
+    assert (
+        terraflow.evaluate(tmp_path / "map.tif", write(tmp_path / "wide.tif", np.eye(8, dtype="uint8")))["pixels"] == 16
+    )
+    assert "not all of" in capsys.readouterr().err

@@ -7,6 +7,7 @@ import rasterio
 
 import terraflow
 from terraflow import UserError
+from terraflow.data.raster import output_kind
 from terraflow.mapping import compiled
 from terraflow.mapping.engine import Engine
 from tests.scenes import DATES, WEST, chequered, flat, read, snapshot, write
@@ -97,6 +98,7 @@ def test_a_finer_scene_is_resampled_on_the_way_in_and_mapped_on_its_own_grid(mod
     coarse, fine = terraflow.predict(model, [scene, tmp_path / "fine"], tmp_path / "maps")[::-1]
     assert (coarse.name, fine.name, read(fine).shape) == ("scene.tif", "fine.tif", (160, 224))
     assert (read(fine)[::2, ::2] == read(coarse)).mean() > 0.999
+    assert output_kind(fine) == "map"
 
 
 @pytest.mark.parametrize(("codes", "dtype"), [([0, 255], "uint16"), ([-1, 3], "int16"), ([1, 3301010101], "int64")])
@@ -135,3 +137,18 @@ def test_a_scene_without_the_models_modalities_is_refused(model, tmp_path):
     write(tmp_path / "scene/drone/2020-01-01.tif", flat(1))
     with pytest.raises(UserError, match="has no S1GRD, S2L2A"):
         terraflow.predict(model, tmp_path / "scene", tmp_path / "map.tif")
+
+
+@pytest.mark.parametrize("lost", [100, 1000])
+def test_a_write_that_falls_short_leaves_the_earlier_map(model, scene, tmp_path, monkeypatch, lost):
+    terraflow.predict(model, scene, tmp_path / "out/map.tif")
+    before, copy = snapshot(tmp_path / "out"), rasterio.shutil.copy
+
+    def short_copy(source, target, **options):
+        copy(source, target, **options)
+        target.write_bytes(target.read_bytes()[:-lost])
+
+    monkeypatch.setattr(rasterio.shutil, "copy", short_copy)
+    with pytest.raises(UserError, match="disk has room"):
+        terraflow.predict(model, scene, tmp_path / "out/map.tif")
+    assert snapshot(tmp_path / "out") == before

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -28,7 +29,8 @@ def weights(model):
     return json.loads((model / "config.json").read_text())["weights_sha256"]
 
 
-def test_a_killed_run_resumes_to_the_same_model_and_spares_the_earlier_one(scene, model, tmp_path, capsys):
+@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_run_resumes_to_the_same_model_and_spares_the_earlier_one(scene, model, tmp_path, capsys, kill):
     out = shutil.copytree(model, tmp_path / "model")
     (out / "notes.txt").write_text("mine")
     before = snapshot(out)
@@ -39,7 +41,9 @@ def test_a_killed_run_resumes_to_the_same_model_and_spares_the_earlier_one(scene
         next(line for line in process.stderr if line.startswith("epoch 2/"))
         with pytest.raises(UserError, match="Another run"):
             train(scene, out, epochs=4)
-        process.kill()
+        process.send_signal(kill)
+        process.communicate()
+    assert process.returncode in (-signal.SIGKILL, 128 + signal.SIGTERM)
     assert before.items() <= snapshot(out).items()
 
     capsys.readouterr()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from terraflow.assessment.scores import Scores
-from terraflow.data.grid import blocks, overlap, whereabouts
+from terraflow.data.grid import blocks, find_places, overlap, whereabouts
 from terraflow.data.labels import open_labels, read_codes, refuse_too_many
 from terraflow.data.raster import Raster, output_kind
 from terraflow.data.scene import folder_name
@@ -46,9 +46,9 @@ def pair(maps: Sequence[Raster], labels: Sequence[Raster]) -> list[tuple[Raster,
                 f"{listing((raster.path for raster in candidates), 3)} ({whereabouts(candidates[0].grid)}). "
                 "Check the labels' CRS, and give only the labels of mapped scenes."
             )
-        if len({raster.grid for raster in covering}) < len(covering):
+        if len(set(find_places([raster.grid for raster in covering]))) < len(covering):
             raise UserError(
-                f"{truth.path} fits several maps of one area ({listing((raster.path for raster in covering), 3)}). "
+                f"{truth.path} fits several maps that overlap ({listing((raster.path for raster in covering), 3)}). "
                 "Evaluate them one by one, or name each label file or its folder as its map."
             )
         for raster in covering:

@@ -1,22 +1,27 @@
 """Which band is which."""
 
+from collections.abc import Sequence
+
 from terraflow.data.raster import Raster
 from terraflow.data.scene_file import SCENE_FILE, Stated
 from terraflow.data.sensors import CLOUD_MASKS, SENSORS, band_name
 from terraflow.errors import UserError, listing
 
 
-def name_bands(raster: Raster, modality: str, in_file_name: str | None, stated: Stated) -> dict[str, int]:
-    """Each band's name, with its index in the file."""
+def name_bands(raster: Raster, modality: str, mentioned: Sequence[str], stated: Stated) -> dict[str, int]:
+    """Each band's name, with its index in the file. `mentioned` are the bands in the file's name."""
+    if modality in CLOUD_MASKS:
+        return {modality: 1}
     count = len(raster.descriptions)
     usual = SENSORS[modality].bands if modality in SENSORS else None
     described = [band_name(modality, text) for text in raster.descriptions if text]
+    in_file_name = [band_name(modality, text.upper()) for text in mentioned]
     has_names = len(set(described)) == count
 
     if count == 1 and usual and len(usual) == 1:
         names = list(usual)
-    elif count == 1 and in_file_name:
-        names = [band_name(modality, in_file_name.upper())]
+    elif count == 1 and len(in_file_name) == 1:
+        names = in_file_name
     elif stated.bands:
         names = [band_name(modality, name) for name in stated.bands]
         if len(set(names)) != count or len(names) != count:
@@ -29,6 +34,8 @@ def name_bands(raster: Raster, modality: str, in_file_name: str | None, stated: 
         names = described if has_names else [f"{index} of {count}" for index in range(1, count + 1)]
     elif has_names and set(described) & set(usual):
         names = described
+    elif count == len(usual) and len(in_file_name) == count and set(in_file_name) == set(usual):
+        names = in_file_name
     elif count == len(usual) and not has_names and not set(described) & {*usual, *CLOUD_MASKS}:
         names = list(usual)
     else:

@@ -1,12 +1,13 @@
 """Cloud masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from terraflow.data.grid import overlap
 from terraflow.data.raster import Raster
 from terraflow.data.scene_file import SCENE_FILE
 from terraflow.errors import UserError
@@ -41,7 +42,14 @@ class CloudMask:
 
 
 def masks_for(time: datetime, raster: Raster, masks: Sequence[CloudMask]) -> tuple[CloudMask, ...]:
-    """The masks with an image's timestamp or else of its day. Among several tiles' masks, its own tile's."""
-    matches = [mask for mask in masks if mask.time == time] or [m for m in masks if m.time.date() == time.date()]
-    same_tile = [mask for mask in matches if mask.raster.grid.boundingbox == raster.grid.boundingbox]
-    return tuple(same_tile or matches)
+    """The masks with an image's timestamp, or else of its day. Of several, those that are most plainly its own."""
+    matches = [mask for mask in masks if mask.time.date() == time.date() and overlap(mask.raster.grid, raster.grid)]
+    clues: list[Callable[[CloudMask], bool]] = [
+        lambda mask: mask.raster.path == raster.path,
+        lambda mask: mask.time == time,
+        lambda mask: mask.raster.grid.boundingbox == raster.grid.boundingbox,
+        lambda mask: mask.raster.path.name == raster.path.name,
+    ]
+    for clue in clues:
+        matches = list(filter(clue, matches)) or matches
+    return tuple(matches)

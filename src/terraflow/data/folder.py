@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
-from datetime import date, datetime
-from os import PathLike
 from pathlib import Path
+
+import numpy as np
 
 from terraflow.data.bands import name_bands
 from terraflow.data.clouds import CloudMask, masks_for
-from terraflow.data.grid import overlap
+from terraflow.data.grid import find_places, whereabouts
 from terraflow.data.layer import Acquisition, Layer, Source
-from terraflow.data.naming import Name
-from terraflow.data.raster import open_raster
+from terraflow.data.naming import Name, wording
+from terraflow.data.raster import Raster, open_raster
 from terraflow.data.scene import Scene
 from terraflow.data.scene_file import SCENE_FILE, Stated, read_scene_file
 from terraflow.data.sensors import CLOUD_MASKS, SENSORS, kind_of
@@ -20,61 +19,32 @@ from terraflow.data.survey import UNSURPRISING, Selection, survey
 from terraflow.data.units import find_conversion
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
-from terraflow.settings import AnyPath
-
-Paths = AnyPath | Iterable[AnyPath]
-Day = date | str | None
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-
-
-def scene_folders(data: Paths) -> list[Path]:
-    """The folders, each once and in an order that does not depend on the order given."""
-    folders = {folder.resolve(): folder for folder in as_paths(data)}
-    if not folders:
-        raise UserError("No scene was given. Give at least one folder of GeoTIFFs.")
-    for folder in folders.values():
-        if not folder.is_dir():
-            cause = "is a file" if folder.exists() else "does not exist"
-            raise UserError(f"{folder} {cause}. Give scenes: folders of GeoTIFFs, one for each area.")
-    return [folders[key] for key in sorted(folders)]
-
-
-def as_date(day: Day, option: str) -> date | None:
-    try:
-        return None if day is None else datetime.fromisoformat(str(day)).date()
-    except ValueError as error:
-        raise UserError(f"{option} {day} is not a date. Write it as YYYY-MM-DD.") from error
 
 
 def open_scene(folder: Path, selection: Selection) -> Scene:
-    stated = defaultdict(Stated, read_scene_file(folder))
-    found = survey(folder, dict(stated), selection)
+    admitted = read_scene_file(folder)
+    found, stated = survey(folder, admitted, selection), defaultdict(Stated, admitted)
+    files = [(name, open_raster(path)) for path, name in found.inputs.items()]
+    _refuse_strays(files)
     masks: list[CloudMask] = []
     sources: dict[str, list[tuple[Name, Source]]] = defaultdict(list)
-    for path, name in found.inputs.items():
-        raster, entry = open_raster(path), stated[name.modality]
-        bands = (
-            {name.modality: 1} if name.modality in CLOUD_MASKS else name_bands(raster, name.modality, name.band, entry)
-        )
-        for band in [band for band in bands if band in CLOUD_MASKS and name.time]:
-            assert name.time
-            index = bands.pop(band)
-            if not stated[band].ignore:
+    for name, raster in files:
+        entry, bands = stated[name.modality], {}
+        for band, index in name_bands(raster, name.modality, name.bands, entry).items():
+            if band in CLOUD_MASKS and name.time and not stated[band].ignore:
                 masks.append(CloudMask(band, name.time, raster, index, stated[band].cloudy))
-        if name.modality in SENSORS:
-            for band in [band for band in bands if band not in SENSORS[name.modality].bands]:
-                del bands[band]
-                found.left_out[f"{path.relative_to(folder).as_posix()}, band {band}"] = f"not a band of {name.modality}"
+            elif name.modality in SENSORS and band not in SENSORS[name.modality].bands:
+                file = raster.path.relative_to(folder).as_posix()
+                found.left_out[f"{file}, band {band}"] = f"not a band of {name.modality}"
+            else:
+                bands[band] = index
         if bands:
             conversion = find_conversion(raster, min(bands.values()), name.modality, entry)
             sources[name.modality].append((name, Source(raster, bands, conversion)))
-
+    for modality in sources.keys() - SENSORS.keys() - admitted.keys():
+        _refuse_mixtures(modality, [source.raster for _, source in sources[modality]])
     layers = {name: _layer(name, sources[name], stated[name], masks) for name in sorted(sources)}
-    scene = Scene(folder, layers, found.left_out)
-    return _without_strays(scene) if layers else scene
+    return Scene(folder, layers, found.left_out)
 
 
 def open_scenes(folders: Iterable[Path], selection: Selection) -> list[Scene]:
@@ -131,16 +101,24 @@ def _refuse_twins(modality: str, files: list[tuple[Name, Source]]) -> None:
             )
 
 
-def _without_strays(scene: Scene) -> Scene:
-    layers, left_out = {}, dict(scene.left_out)
-    for name, layer in scene.layers.items():
-        kept = []
-        for acquisition in layer.acquisitions:
-            if overlap(acquisition.sources[0].raster.grid, scene.grid):
-                kept.append(acquisition)
-            else:
-                paths = (source.raster.path.relative_to(scene.folder).as_posix() for source in acquisition.sources)
-                left_out |= dict.fromkeys(paths, "lies outside the scene's finest layer; check its CRS")
-        if kept:
-            layers[name] = replace(layer, acquisitions=tuple(kept))
-    return Scene(scene.folder, layers, left_out)
+def _refuse_mixtures(modality: str, rasters: list[Raster]) -> None:
+    """`farm_<date>_evi.tif` and `farm_<date>_lst.tif` are no series of one thing."""
+    first: dict[object, Path] = {}
+    for raster in rasters:
+        if wording(raster.path) != wording(other := first.setdefault(raster.grid, raster.path)):
+            raise UserError(
+                f"{other} and {raster.path} would both be {modality}, but their names suggest different things.\n"
+                f"Give each its own folder or, if they are one modality, say so in {SCENE_FILE}:  {modality}: {{}}"
+            )
+
+
+def _refuse_strays(files: list[tuple[Name, Raster]]) -> None:
+    """A file far from the rest has a wrong CRS or is in the wrong folder, and would stretch the scene's grid."""
+    places = find_places([raster.grid for _, raster in files], margin=1) if files else np.zeros(1)
+    if places.any():
+        in_main_place = places == np.bincount(places).argmax()
+        usual, stray = files[in_main_place.argmax()][1], files[in_main_place.argmin()][1]
+        raise UserError(
+            f"{stray.path} ({whereabouts(stray.grid)}) lies far from {usual.path} ({whereabouts(usual.grid)}), "
+            "and a scene is one area. Check their CRS, or give each area a folder of its own."
+        )

@@ -5,9 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+import numpy as np
+import shapely
 from odc.geo.geobox import GeoBox, geobox_union_conservative
 from odc.geo.geom import Geometry
 from pyproj import Geod
+from pyproj.exceptions import ProjError
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 PIXEL_SIZE_TOLERANCE = 0.25
 
@@ -19,6 +24,13 @@ def pixel_size(grid: GeoBox) -> float:
     outline = grid[row : row + 1, column : column + 1].extent.to_crs("EPSG:4326")
     area, _ = Geod(ellps="WGS84").geometry_area_perimeter(outline.geom)
     return math.sqrt(abs(area))
+
+
+def is_on_earth(grid: GeoBox) -> bool:
+    try:
+        return grid.crs is not None and 0 < pixel_size(grid) < math.inf
+    except ProjError:
+        return False
 
 
 def at_pixel_size(grid: GeoBox, metres: float) -> GeoBox:
@@ -52,6 +64,23 @@ def overlap(first: GeoBox, second: GeoBox) -> bool:
     small, large = sorted([first, second], key=lambda grid: pixel_size(grid) * max(grid.shape.xy))
     outline = footprint(small, large)
     return bool(outline.is_valid and outline.intersects(large.extent))
+
+
+def covered(grid: GeoBox, by: Sequence[GeoBox]) -> bool:
+    outline = grid.extent.geom
+    return bool(
+        outline.difference(shapely.union_all([footprint(part, grid).geom for part in by])).area < 0.01 * outline.area
+    )
+
+
+def find_places(grids: Sequence[GeoBox], margin: float = 0) -> np.ndarray:
+    """A number for each grid, shared by those that overlap or lie within `margin` times their own size."""
+    distinct = {grid: index for index, grid in enumerate(dict.fromkeys(grids))}
+    outlines = [footprint(grid, grid).to_crs("EPSG:4326").geom for grid in distinct]
+    grown = shapely.buffer(outlines, margin * np.sqrt(shapely.area(outlines)))
+    pairs = shapely.STRtree(outlines).query(grown, predicate="intersects")
+    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(distinct),) * 2)
+    return np.asarray(connected_components(graph)[1][[distinct[grid] for grid in grids]])
 
 
 def whereabouts(grid: GeoBox) -> str:

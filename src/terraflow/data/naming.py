@@ -14,6 +14,7 @@ _TIMESTAMP = re.compile(
     r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)(?:[T_ ]?([01]\d|2[0-3])[-_:.]?([0-5]\d)[-_:.]?([0-5]\d)Z?)?(?!\d)"
 )
 _BAND = re.compile(r"(?<![a-z\d])(B\d\d?A?|VV|VH|HH|HV|red|green|blue|nir)(?![a-z\d])", re.IGNORECASE)
+_RESOLUTION = re.compile(r"(?<![a-zA-Z\d])R?[126]0m(?![a-zA-Z\d])")
 _PUNCTUATION = " -_./"
 
 
@@ -21,7 +22,7 @@ _PUNCTUATION = " -_./"
 class Name:
     modality: str
     time: datetime | None
-    band: str | None  # as in `S2L2A_2020-01-01_B04.tif`
+    bands: tuple[str, ...]  # as in `S2L2A_2020-01-01_B04.tif`
     product: str  # the same for all the band files of one acquisition
     home: tuple[str, ...]  # the folders above the modality, which tell one scene from another
 
@@ -30,13 +31,13 @@ def parse_name(path: PurePath, stated: Mapping[str, Stated]) -> Name:
     """Read a path relative to its scene."""
     folders = [text for part in path.parent.parts if not _is_date_part(text := _without_dates(part))]
     time = _timestamp(path.stem) or _timestamp(path.with_suffix("").as_posix())
-    band = found[0] if (found := _BAND.search(path.stem)) else None
-    stem = _BAND.sub("", path.stem, count=1)
-    product = (path.parent / f"{stem}{path.suffix}").as_posix()
+    bands = tuple(_BAND.findall(path.stem))
+    stem = _BAND.sub("", path.stem)
+    product = _RESOLUTION.sub("", (path.parent / f"{stem}{path.suffix}").as_posix())
 
     for modality, entry in stated.items():
         if entry.files and fnmatchcase(path.as_posix(), entry.files):
-            return Name(modality, time, band, product, ())
+            return Name(modality, time, bands, product, ())
 
     # An undated file must bear a name exactly: `forest_from_NDVI.tif` is not NDVI.
     mentioned = words(stem) if time else {modality_name(stem)}
@@ -44,13 +45,18 @@ def parse_name(path: PurePath, stated: Mapping[str, Stated]) -> Name:
     known = [modality_name(folder) in (*SENSORS, *CLOUD_MASKS, *stated) for folder in folders]
     if any(known):
         depth = known.index(True)
-        return Name(mask or modality_name(folders[depth]), time, band, product, tuple(folders[:depth]))
+        return Name(mask or modality_name(folders[depth]), time, bands, product, tuple(folders[:depth]))
     if sensor := mask or next((name for name in SENSORS if name in mentioned), None):
-        return Name(sensor, time, band, product, () if mask else tuple(folders))
+        return Name(sensor, time, bands, product, () if mask else tuple(folders))
     if folders and time:
-        return Name(folders[-1], time, band, product, tuple(folders[:-1]))
+        return Name(folders[-1], time, bands, product, tuple(folders[:-1]))
     pieces = (piece.strip(_PUNCTUATION) for piece in _TIMESTAMP.sub("/", stem if time else path.stem).split("/"))
-    return Name(next(filter(None, pieces), "image"), time, band, product, tuple(folders))
+    return Name(next(filter(None, pieces), "image"), time, bands, product, tuple(folders))
+
+
+def wording(path: PurePath) -> set[str]:
+    """The words of a file's name that could name its content: not its date, its band or its tile."""
+    return {word for word in re.split(r"[\W_]+", _BAND.sub("", path.stem.lower())) if word.isalpha() and len(word) > 2}
 
 
 def _timestamp(text: str) -> datetime | None:

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,12 @@ import numpy as np
 import rasterio
 from affine import Affine
 from odc.geo.geobox import GeoBox
-from rasterio.enums import ColorInterp, Resampling
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
-from terraflow.data.grid import overlap, pixel_size
+from terraflow.data.grid import is_on_earth, overlap, pixel_size
 from terraflow.errors import UserError
 
 OUTPUT_TAG = "TERRAFLOW_OUTPUT"
@@ -63,22 +63,29 @@ class Raster:
         if top >= bottom or left >= right:
             return result
         with _opened(self.path) as file:
+            # GDAL calls any fourth byte band alpha, near infrared too. A real one is 0 under black.
+            if MaskFlags.alpha in file.mask_flag_enums[0]:
+                masked, gaps = False, replace(gaps or Gaps(), zero_in_all_bands=True)
             stored = file.read(list(indexes), window=Window(left, top, right - left, bottom - top), masked=masked)
         values = _with_nan(stored, result.dtype, gaps or Gaps())
         if shift is not None:
             result[:, top - shift[0] : bottom - shift[0], left - shift[1] : right - shift[1]] = values
             return result
-        smooth = Resampling.average if pixel_size(grid) > 1.5 * pixel_size(self.grid) else Resampling.bilinear
+        if pixel_size(grid) > 1.5 * pixel_size(self.grid):
+            resampling = Resampling.mode if codes else Resampling.average
+        else:
+            resampling = Resampling.nearest if codes else Resampling.bilinear
         reproject(
-            values,
+            # Without a rim of gaps, GDAL smears the file's edge into the pixels that only touch it.
+            np.pad(values, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan),
             result,
-            src_transform=self.grid[top:bottom, left:right].affine,
+            src_transform=self.grid.affine @ Affine.translation(left - 1, top - 1),
             src_crs=str(self.grid.crs),
             dst_transform=grid.affine,
             dst_crs=str(grid.crs),
             src_nodata=np.nan,
             dst_nodata=np.nan,
-            resampling=Resampling.nearest if codes else smooth,
+            resampling=resampling,
             # Left to itself, GDAL sizes its kernel by the window, and a pixel's value would depend on the window.
             XSCALE=1,
             YSCALE=1,
@@ -120,11 +127,12 @@ def open_raster(path: Path) -> Raster:
     with _opened(path) as file:
         # The last pixel is stored last, so this finds a truncated file now and not deep into a run.
         file.read(window=Window(file.width - 1, file.height - 1, 1, 1))
-        if not file.crs or file.transform.is_identity:
+        grid = GeoBox(file.shape, file.transform, file.crs.to_wkt() if file.crs else None)
+        if file.transform.is_identity or not is_on_earth(grid):
             raise UserError(
-                f"{path} has no CRS or no position on the ground. Export it again as a georeferenced GeoTIFF."
+                f"{path} has no CRS, or one that does not put its coordinates on Earth. "
+                "Export it again as a GeoTIFF with the right CRS."
             )
-        grid = GeoBox(file.shape, file.transform, file.crs.to_wkt())
         table = file.colormap(1) if file.colorinterp[0] == ColorInterp.palette else {}
         colours = {code: colour[:3] for code, colour in table.items()}
         return Raster(path, grid, file.dtypes[0], file.descriptions, file.scales, file.offsets, file.nodata, colours)

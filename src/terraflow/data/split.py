@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 from odc.geo.geobox import GeoBox
-from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array
 
-from terraflow.data.grid import footprint
+from terraflow.data.grid import find_places
 from terraflow.data.labels import CELL, LabelIndex
 from terraflow.errors import UserError
 
@@ -26,7 +24,8 @@ class Split:
 
 def split_labels(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex], share: float, seed: int) -> Split:
     """Hold out about `share` of each class's pixels, and never all of them."""
-    places = _places(grids)
+    # Scenes that overlap count as one: the same ground must not sit on both sides.
+    places = find_places(grids)
     sizes = [len(index.codes) for index in indexes]
     counts = np.concatenate([index.counts for index in indexes])
     _, classes = np.unique(np.concatenate([index.codes for index in indexes]), return_inverse=True)
@@ -49,14 +48,6 @@ def split_labels(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex], share: 
         )
     held_out = np.split(np.isin(units, chosen), np.cumsum(sizes)[:-1])
     return Split(held_out, f"{len(chosen)} of {units.max() + 1} {method}")
-
-
-def _places(grids: Sequence[GeoBox]) -> np.ndarray:
-    """A number for each scene, shared by scenes that overlap: the same ground must not sit on both sides."""
-    outlines = [footprint(grid, grid).to_crs("EPSG:4326").geom for grid in grids]
-    pairs = shapely.STRtree(outlines).query(outlines, predicate="intersects")
-    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(grids), len(grids)))
-    return np.asarray(connected_components(graph)[1])
 
 
 def _cells_on(reference: GeoBox, grid: GeoBox, index: LabelIndex) -> np.ndarray:

@@ -10,7 +10,7 @@ from pathlib import Path
 from terraflow.data.naming import Name, parse_name
 from terraflow.data.raster import output_kind
 from terraflow.data.scene_file import SCENE_FILE, Stated
-from terraflow.data.sensors import CLOUD_MASKS, SENSORS
+from terraflow.data.sensors import CLOUD_MASKS, SENSORS, words
 from terraflow.errors import UserError, listing
 
 GEOTIFF = (".tif", ".tiff")
@@ -49,7 +49,7 @@ def survey(folder: Path, stated: dict[str, Stated], selection: Selection) -> Sur
     found = Survey()
     for path, name in names.items():
         parts = path.relative_to(folder).parts
-        if path.resolve() in labels or any(part.lower().startswith("labels") for part in parts):
+        if path.resolve() in labels or _names_labels(parts, claimed=bool(stated.get(name.modality, Stated()).files)):
             reason: str | None = LABELS
         elif path.suffix.lower() not in GEOTIFF:
             reason = NO_GEOTIFF
@@ -61,6 +61,12 @@ def survey(folder: Path, stated: dict[str, Stated], selection: Selection) -> Sur
             found.inputs[path] = name
     _refuse_nested_scenes(folder, found.inputs.values())
     return found
+
+
+def _names_labels(parts: tuple[str, ...], claimed: bool) -> bool:
+    """`labels*` always does. The looser hints give way to a `files` pattern."""
+    hinted = {"LABEL", "LABELS", "TRUTH", "GROUNDTRUTH"} & words("/".join(parts))
+    return any(part.lower().startswith("labels") for part in parts) or bool(hinted and not claimed)
 
 
 def _files(folder: Path) -> Iterator[Path]:

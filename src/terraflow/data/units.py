@@ -40,15 +40,16 @@ def find_conversion(raster: Raster, index: int, modality: str, stated: Stated) -
         return plain
 
     typical = float(np.median(values))
-    if unit == "reflectance x 10,000" and values.max() < 7 and (values % 1).any():
+    fractional = raster.dtype.startswith("float") or scales[index - 1] != 1
+    if unit == "reflectance x 10,000" and fractional and np.abs(values).max() < 7:
         scaled = [tuple(10_000 * number for number in numbers) for numbers in (scales, offsets)]
         return Conversion(gaps, scaled[0], scaled[1], remark="reflectance in 0-1 is multiplied by 10,000")
-    if unit == "dB" and 0 < typical < 5 and values.min() > -0.1 and (values % 1).any():
+    if unit == "dB" and 0 < typical < 5 and values.min() > -0.1 and fractional:
         return Conversion(gaps, scales, offsets, to_decibels=True, remark="linear backscatter is converted to dB")
     plausible = {
-        "reflectance x 10,000": raster.dtype != "uint8" or scales[index - 1] != 1,
+        "reflectance x 10,000": (raster.dtype != "uint8" or fractional) and typical > -500,
         "dB": -60 < typical < 0 or (0 <= typical < 20 and values.min() < -0.1),
-        "0-255": values.max() <= 255 and (values.max() > 1.5 or not (values % 1).any()),
+        "0-255": values.max() <= 255 and (values.max() > 1.5 or not fractional),
     }
     if not plausible[unit]:
         raise UserError(

@@ -39,7 +39,10 @@ class Engine:
     def __call__(self, windows: Sequence[Sample]) -> Float[np.ndarray, "window class row column"]:
         """Each class's probability."""
         inputs = on_device(prepare(windows, self.config.modalities), self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast):
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast),
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        ):
             return np.asarray(self.network(inputs).softmax(dim=1).cpu().numpy())
 
 

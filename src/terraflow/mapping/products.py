@@ -12,6 +12,7 @@ from terraflow.errors import UserError
 from terraflow.models.config import ModelConfig
 
 KINDS = ("map", "confidence", "probabilities")
+OTHER_FORMATS = (".csv", ".gpkg", ".jp2", ".jpg", ".nc", ".png", ".shp", ".zarr")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
     one_file = out.suffix.lower() in GEOTIFF
     if one_file and len(names) > 1:
         raise UserError(f"--out {out} is one file, and there are {len(names)} scenes. Give a folder.")
-    if out.exists() and out.is_dir() == one_file:
+    other_format = out.suffix.lower() in OTHER_FORMATS and not out.is_dir()
+    if other_format or (out.exists() and out.is_dir() == one_file):
         raise UserError(f"--out {out} is neither a folder nor a GeoTIFF. Give a folder, or a name that ends in .tif.")
     paths: dict[str, Path] = {}
     for name in names:

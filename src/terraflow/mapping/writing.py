@@ -9,10 +9,13 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from odc.geo.geobox import GeoBox
-from rasterio.vrt import WarpedVRT
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from terraflow.data.raster import OUTPUT_TAG
+from terraflow.errors import UserError
 from terraflow.mapping.products import KINDS, Product, product_path
 from terraflow.staging import staged
 
@@ -23,17 +26,16 @@ GDAL_CACHE_BYTES = 256 * 2**20
 
 def write_map(path: Path, products: Sequence[Product], blocks: Iterable[Block], grid: GeoBox, final: GeoBox) -> None:
     """The blocks lie on `grid` and the files on `final`. Earlier files stay until all the new ones are whole."""
-    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), staged(path.parent) as scratch:
-        (drafts := scratch / "drafts").mkdir()
-        with ExitStack() as stack:
-            files = [stack.enter_context(_create(drafts / product.kind, product, grid)) for product in products]
-            for top, left, probabilities in blocks:
-                unobserved = np.isnan(probabilities[0])
-                for product, file in zip(products, files, strict=True):
-                    values = np.where(unobserved, product.nodata, product.from_probabilities(probabilities))
-                    file.write(values.astype(product.dtype), window=Window(left, top, *unobserved.shape[::-1]))
-        for product in products:
-            _finish(drafts / product.kind, scratch / product_path(path, product.kind).name, product, final)
+    try:
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), staged(path.parent) as scratch:
+            (folder := scratch / "drafts").mkdir()
+            drafts = [folder / product.kind for product in products]
+            _draft(drafts, products, blocks, grid)
+            for draft, product in zip(drafts, products, strict=True):
+                whole = draft if grid == final else _resampled(draft, product, final)
+                _publish(whole, scratch / product_path(path, product.kind).name, product)
+    except (RasterioError, CPLE_BaseError) as error:
+        raise UserError(f"{path} could not be written ({error}). Check that its disk has room.") from error
 
     # What described the replaced map would be taken to describe this one.
     for kind in KINDS:
@@ -42,6 +44,34 @@ def write_map(path: Path, products: Sequence[Product], blocks: Iterable[Block], 
             companion.unlink(missing_ok=True)
         for suffix in (".aux.xml", ".ovr"):
             Path(f"{companion}{suffix}").unlink(missing_ok=True)
+
+
+def _draft(paths: Sequence[Path], products: Sequence[Product], blocks: Iterable[Block], grid: GeoBox) -> None:
+    with ExitStack() as stack:
+        files = [stack.enter_context(_create(*each, grid)) for each in zip(paths, products, strict=True)]
+        for top, left, probabilities in blocks:
+            unobserved = np.isnan(probabilities[0])
+            for product, file in zip(products, files, strict=True):
+                values = np.where(unobserved, product.nodata, product.from_probabilities(probabilities))
+                file.write(values.astype(product.dtype), window=Window(left, top, *unobserved.shape[::-1]))
+
+
+def _resampled(draft: Path, product: Product, grid: GeoBox) -> Path:
+    path = draft.with_suffix(".resampled")
+    with rasterio.open(draft) as source, _create(path, product, grid) as target:
+        reproject(rasterio.band(source, source.indexes), rasterio.band(target, target.indexes))
+    return path
+
+
+def _publish(draft: Path, path: Path, product: Product) -> None:
+    rasterio.shutil.copy(
+        draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads="all_cpus",
+        overview_resampling="nearest" if product.kind == "map" else "average",
+    )  # fmt: skip
+    # GDAL does not report a write that fails as the file closes.
+    with rasterio.open(path) as file:
+        for _, window in file.block_windows():
+            file.read(window=window)
 
 
 def _create(path: Path, product: Product, grid: GeoBox) -> Any:
@@ -54,16 +84,3 @@ def _create(path: Path, product: Product, grid: GeoBox) -> Any:
     if product.colours:
         file.write_colormap(1, product.colours)
     return file
-
-
-def _finish(draft: Path, path: Path, product: Product, final: GeoBox) -> None:
-    with ExitStack() as stack:
-        source = stack.enter_context(rasterio.open(draft))
-        if source.shape != final.shape.yx:
-            source = stack.enter_context(
-                WarpedVRT(source, transform=final.affine, width=final.width, height=final.height)
-            )
-        rasterio.shutil.copy(
-            source, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads="all_cpus",
-            overview_resampling="nearest" if product.kind == "map" else "average",
-        )  # fmt: skip

@@ -77,7 +77,8 @@ class Backbone(nn.Module):
         share = filled.flatten() / members.sum(dim=1).flatten()[rows].clamp(min=1)
         empty = features.new_zeros(batch * features.shape[1], width)
         return [
-            empty.index_add(0, rows, layer.flatten(0, 1) * share[:, None]).view_as(tokens.features) for layer in layers
+            empty.index_add(0, rows, layer.flatten(0, 1) * share[:, None].to(empty)).view_as(tokens.features)
+            for layer in layers
         ]
 
 

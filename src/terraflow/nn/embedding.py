@@ -43,7 +43,7 @@ class PatchEmbedding(nn.Module):
         observed = torch.ones(patches.shape[:3], dtype=torch.bool, device=patches.device)
         if series.valid is not None and not series.valid.all():
             valid = series.valid if series.valid.ndim == 4 else series.valid[..., None, None]
-            valid = valid.expand(batch, time, rows, columns)
+            valid = valid.bool().expand(batch, time, rows, columns)
             valid = rearrange(valid, "b t (r y) (k x) -> b t (r k) 1 (y x)", y=PATCH, x=PATCH)
             patches = fill_gaps(patches, valid)
             observed = reduce(valid, "b t p 1 pixel -> b t p", "any")

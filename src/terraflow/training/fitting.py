@@ -1,7 +1,7 @@
 """Run the fine-tuning under Lightning's Trainer."""
 
 import logging
-import os
+import signal
 import time
 import warnings
 import zipfile
@@ -13,9 +13,12 @@ from typing import Any
 import torch
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities import suggested_max_num_workers
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from rich.progress import Progress
 from torch.utils.data import DataLoader, Sampler
 
+from terraflow.errors import UserError
 from terraflow.models.config import ModelConfig
 from terraflow.models.precision import best_device, has_bfloat16
 from terraflow.nn.segmenter import Segmenter
@@ -34,11 +37,12 @@ def fit(network: Segmenter, config: ModelConfig, ground: Ground, plan: Plan, che
     module = Finetuning(network.train(), len(config.classes), plan)
     device = best_device()
     # On a CPU the network needs every core. A GPU needs feeding.
-    workers = min(8, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
+    workers = min(8, suggested_max_num_workers(1)) if device.type == "cuda" else 0
     options: dict[str, Any] = {
         "batch_size": plan.batch_size,
         "collate_fn": Batcher(config.modalities),
         "num_workers": workers,
+        "persistent_workers": workers > 0,
         "pin_memory": device.type == "cuda",
         # A loader draws from the global generator otherwise, at a moment that differs in a resumed run.
         "generator": torch.Generator(),
@@ -48,7 +52,7 @@ def fit(network: Segmenter, config: ModelConfig, ground: Ground, plan: Plan, che
     resuming = zipfile.is_zipfile(checkpoint)
     if resuming:
         note("Resuming the unfinished run.")
-    with _quiet_lightning(), progress_bar() as bar:
+    with _quiet_lightning(), _plain_endings(), progress_bar() as bar:
         trainer = Trainer(
             accelerator=device.type,
             devices=1,
@@ -102,6 +106,20 @@ class _Companion(Callback):
             f"epoch {len(record.mious)}/{self.module.plan.epochs}: "
             f"loss {record.losses[-1]:.3f}, validation mIoU {record.mious[-1]:.3f}"
         )
+
+
+@contextmanager
+def _plain_endings() -> Iterator[None]:
+    """Lightning makes a kill a successful exit and Ctrl-C a `SystemExit`, and workers add a traceback to messages."""
+    try:
+        yield
+    except SystemExit as stop:
+        note("Stopped. The same command resumes.")
+        raise SystemExit(128 + signal.SIGTERM) if isinstance(stop, SIGTERMException) else KeyboardInterrupt from None
+    except UserError as error:
+        raise UserError(str(error).rpartition("UserError: ")[2].strip()) from None
+    except torch.OutOfMemoryError as error:
+        raise UserError("The GPU is out of memory. Set a smaller batch_size or window in --config.") from error
 
 
 @contextmanager

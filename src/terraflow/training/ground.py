@@ -1,8 +1,7 @@
 """The labelled ground of a training run: scenes, their labels, and the split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_low
 
@@ -12,7 +11,7 @@ from odc.geo.geobox import GeoBox
 from terraflow.data.grid import at_pixel_size, overlap, part, pixel_size, whereabouts
 from terraflow.data.labels import CELL, LabelIndex, index_labels, open_labels, read_codes, refuse_too_many
 from terraflow.data.layer import in_band_order
-from terraflow.data.observations import Sample, cut, observed
+from terraflow.data.observations import Observations, Sample, cut, observed
 from terraflow.data.raster import Raster
 from terraflow.data.scene import Bands, Scene
 from terraflow.data.split import split_labels
@@ -35,15 +34,15 @@ class Site:
     training_cells: np.ndarray  # rows of (row, column)
     validation_cells: np.ndarray
     resident: bool
-    _held_out: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
+        self._whole = self._read(self.grid) if self.resident else None
         self._held_out = np.zeros([-(-length // CELL) for length in self.grid.shape.yx], bool)
         self._held_out[tuple(self.validation_cells.T)] = True
 
     def window(self, top: int, left: int, side: int, validation: bool) -> tuple[Sample, np.ndarray]:
         """The imagery, and each pixel's class index if it is on the wanted side of the split."""
-        if self.resident:
+        if self._whole:
             whole, all_targets = self._whole
             sample, targets = cut(whole, top, left, side), all_targets[top : top + side, left : left + side]
         else:
@@ -55,9 +54,10 @@ class Site:
         padded[:height, :width] = np.where(held_out == validation, targets, IGNORE)
         return sample, padded
 
-    @cached_property
-    def _whole(self) -> tuple[Sample, np.ndarray]:
-        return self._read(self.grid)
+    def imagery(self, modality: str, top: int, left: int, side: int) -> Observations:
+        if self._whole:
+            return self._whole[0][modality].take(slice(top, top + side), slice(left, left + side))
+        return self.scene.layers[modality].read(part(self.grid, top, left, side, side), self.bands[modality], {})
 
     def _read(self, grid: GeoBox) -> tuple[Sample, np.ndarray]:
         sample, codes = self.scene.read(grid, self.bands), read_codes(self.labels, grid)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from terraflow.data.folder import Paths, open_scene, scene_folders
+from terraflow.data.folder import open_scene
 from terraflow.data.layer import Layer
 from terraflow.data.scene import Scene
 from terraflow.data.survey import Selection
+from terraflow.verbs.arguments import Paths, scene_folders
 
 
 def inspect(data: Paths) -> dict[str, Any]:

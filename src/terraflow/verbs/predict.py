@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from terraflow.data.folder import Day, Paths, as_date, open_scenes, scene_folders
+from terraflow.data.folder import open_scenes
 from terraflow.data.scene import Scene, folder_name
 from terraflow.data.survey import Selection
 from terraflow.errors import UserError, listing
@@ -17,6 +17,7 @@ from terraflow.models.config import ModelConfig
 from terraflow.models.folder import load_model
 from terraflow.progress import note, progress_bar
 from terraflow.settings import AnyPath, Config, read_settings
+from terraflow.verbs.arguments import Day, Paths, as_date, scene_folders
 
 
 def predict(
@@ -31,6 +32,8 @@ def predict(
 ) -> list[Path]:
     """Map each scene, and return the maps' paths. `out` is a `.tif` for one scene, or a folder."""
     settings, folders, loaded = read_settings(config), scene_folders(data), load_model(Path(model))
+    if unused := sorted(settings.model_fields_set - {"precision"}):
+        note(f"These settings are for training, and the model has its own: {listing(unused)}")
     paths = map_paths(Path(out), [folder_name(folder) for folder in folders])
     scenes = open_scenes(folders, Selection(as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities))
     for scene in scenes:

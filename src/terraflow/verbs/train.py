@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from terraflow.assessment.report import training_report
 from terraflow.assessment.scores import Scores
 from terraflow.data.colours import class_colours
-from terraflow.data.folder import Day, Paths, as_date, open_scenes, scene_folders
+from terraflow.data.folder import open_scenes
 from terraflow.data.labels import find_labels
 from terraflow.data.sensors import modality_name
 from terraflow.data.survey import Selection
@@ -27,6 +27,7 @@ from terraflow.training.ground import survey_ground
 from terraflow.training.plan import make_plan
 from terraflow.training.resuming import checkpoint_for, fingerprint
 from terraflow.training.statistics import describe_modalities
+from terraflow.verbs.arguments import Day, Paths, as_date, scene_folders
 
 
 class _Options(Strict):
