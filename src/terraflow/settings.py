@@ -25,11 +25,14 @@ class Settings(Strict):
 
     modalities: Annotated[list[str], Field(min_length=1)] | None = None
     fusion: Literal["early", "late"] = "early"
-    pooling: Literal["mean", "concat"] = "mean"
+    pooling: Literal["mean", "concat"] | None = None
     concat_dates: PositiveInt = 2
     window: WindowSide | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None
     learning_rate: PositiveFloat | None = None
+    encoder_learning_rate: PositiveFloat | None = None
+    jitter: Annotated[float, Field(ge=0, le=1)] = 0.1
+    dice_weight: Annotated[float, Field(ge=0)] = 1.0
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
     patience: PositiveInt | None = None
     subsampling: Literal["patch", "image"] = "patch"

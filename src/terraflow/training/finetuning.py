@@ -1,7 +1,9 @@
 """What one step and one epoch of fine-tuning do (TerraFlow, appendix B)."""
 
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,40 +11,41 @@ import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
-from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel
 from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassConfusionMatrix
 
 from terraflow.assessment.scores import Scores
 from terraflow.errors import UserError
 from terraflow.models.preparation import Inputs
+from terraflow.nn.losses import segmentation_loss
 from terraflow.nn.segmenter import Segmenter
+from terraflow.nn.series import Series
 from terraflow.training.ground import IGNORE
 from terraflow.training.plan import Plan
 
 WARM_UP = 0.05
+STEPS_AVERAGED = 200
 
 
 @dataclass
 class Record:
     """What a run has achieved so far. Checkpoints hold it, so it is plain numbers and tensors."""
 
-    losses: list[float]
-    mious: list[float]
-    best_confusion: list[list[int]]
-    best_weights: dict[str, Tensor]
-
-    @property
-    def best_epoch(self) -> int:
-        # Of equals the later, which has trained longer.
-        return len(self.mious) - int(np.argmax(self.mious[::-1]))
+    losses: list[float] = field(default_factory=list)
+    mious: list[float] = field(default_factory=list)
+    best_epoch: int = 0
+    best_confusion: list[list[int]] = field(default_factory=list)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Finetuning(LightningModule):
     def __init__(self, network: Segmenter, classes: int, plan: Plan) -> None:
         super().__init__()
         self.network, self.plan = network, plan
-        self.record = Record([], [], [], {})
+        # A running mean of the weights is what is scored and kept: it scores better, and far more steadily.
+        self.averaged = AveragedModel(network, multi_avg_fn=_running_mean, use_buffers=True)
+        self.record = Record()
         self.loss = MeanMetric(nan_strategy="disable")
         self.confusion = MulticlassConfusionMatrix(classes, ignore_index=IGNORE, validate_args=False)
 
@@ -52,15 +55,18 @@ class Finetuning(LightningModule):
 
     def training_step(self, batch: tuple[Inputs, Tensor], _: int) -> Tensor:
         inputs, targets = batch
+        inputs = {name: _jittered(series, self.plan.jitter) for name, series in inputs.items()}
         scores = self.network(inputs, self.plan.token_share, self.plan.subsampling)
-        total = functional.cross_entropy(scores, targets, ignore_index=IGNORE, reduction="sum")
-        loss = total / (targets != IGNORE).sum().clamp(min=1)
+        loss = segmentation_loss(scores, targets, self.plan.dice_weight)
         self.loss.update(loss.detach())
         return loss
 
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.averaged.update_parameters(self.network)
+
     def validation_step(self, batch: tuple[Inputs, Tensor], _: int) -> None:
         inputs, targets = batch
-        self.confusion.update(self.network(inputs).max(dim=1).indices, targets)
+        self.confusion.update(self.averaged(inputs).max(dim=1).indices, targets)
 
     def on_validation_epoch_end(self) -> None:
         loss, confusion = float(self.loss.compute()), self.confusion.compute().cpu().numpy()
@@ -73,10 +79,13 @@ class Finetuning(LightningModule):
         record = self.record
         record.losses.append(loss)
         record.mious.append(Scores.of(np.arange(len(confusion)), confusion).miou)
-        if record.best_epoch == len(record.mious):
-            record.best_confusion = confusion.tolist()
-            record.best_weights = {key: value.to("cpu", copy=True) for key, value in self.network.state_dict().items()}
-        if len(record.mious) - record.best_epoch >= self.plan.patience:
+        epoch = len(record.mious)
+        # On few held-out labels, a barely trained network can lead by luck: the first quarter does not compete.
+        if epoch <= max(self.plan.epochs // 4, 1) or record.mious[-1] >= record.mious[record.best_epoch - 1]:
+            record.best_epoch, record.best_confusion = epoch, confusion.tolist()
+            weights = self.averaged.module.state_dict()
+            record.best_weights = {key: value.to("cpu", copy=True) for key, value in weights.items()}
+        if epoch - record.best_epoch >= self.plan.patience:
             self.trainer.should_stop = True
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -86,12 +95,12 @@ class Finetuning(LightningModule):
         self.record = Record(**checkpoint["record"])
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        parameters = list(self.network.parameters())
-        groups = [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.plan.weight_decay},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        optimizer = torch.optim.AdamW(groups, self.plan.learning_rate, betas=(0.9, 0.95), fused=True)
+        kinds = defaultdict(list)
+        for name, parameter in self.network.named_parameters():
+            rate = self.plan.encoder_learning_rate if "transformer" in name else self.plan.learning_rate
+            kinds[rate, self.plan.weight_decay * (parameter.ndim > 1)].append(parameter)
+        groups = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in kinds.items()]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
         steps = self.plan.epochs * self.plan.steps_per_epoch
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
@@ -100,3 +109,17 @@ class Finetuning(LightningModule):
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
+
+
+def _jittered(series: Series, spread: float) -> Series:
+    """A random gain and offset for each band of each image, so that a scene can't be recognised by its tint."""
+    gain, offset = spread * torch.randn(2, *series.values.shape[:3], 1, 1, device=series.values.device)
+    return series._replace(values=torch.addcmul(offset, series.values, 1 + gain))
+
+
+def _running_mean(means: Sequence[Tensor], latest: Sequence[Tensor], steps: Tensor | int) -> None:
+    # Early on the window is short, or the random start would linger.
+    share = max(1 / STEPS_AVERAGED, 8 / (8 + int(steps)))
+    for mean, value in zip(means, latest, strict=True):
+        if mean.is_floating_point():
+            mean.lerp_(value, share)

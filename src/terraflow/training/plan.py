@@ -12,7 +12,7 @@ from terraflow.training.ground import Ground
 WINDOWS = (224, 160, 128, 96, 64, 32)
 TOKENS_PER_WINDOW = 3072
 PIXELS_PER_BATCH = 2**16
-EPOCHS = 40
+EPOCHS = 25
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Plan:
     epochs: int
     patience: int
     learning_rate: float
+    encoder_learning_rate: float
+    jitter: float
+    dice_weight: float
     weight_decay: float
     subsampling: Subsampling
     token_share: float
@@ -34,16 +37,22 @@ def make_plan(ground: Ground, settings: Settings, pretrained: bool, epochs: int 
     images = max(sum(layer.images for layer in site.scene.layers.values()) for site in ground.sites)
     area = CELL**2 * sum(len(site.training_cells) for site in ground.sites)
     window = settings.window or _window(ground, images, area, pretrained)
-    batch_size = settings.batch_size or min(max(PIXELS_PER_BATCH // window**2, 4), 16)
+    batch_size = settings.batch_size or min(max(PIXELS_PER_BATCH // window**2, 4), 64)
+    # A mean forgets which date came first. That matters most in short series, where concatenation loses no date.
+    longest = max(layer.images for site in ground.sites for layer in site.scene.layers.values())
+    pooling = settings.pooling or ("concat" if 1 < longest <= settings.concat_dates else "mean")
     epochs = epochs or EPOCHS
     return Plan(
         window=window,
-        concat_dates=settings.concat_dates if settings.pooling == "concat" else None,
+        concat_dates=settings.concat_dates if pooling == "concat" else None,
         batch_size=batch_size,
         steps_per_epoch=min(max(math.ceil(area / (batch_size * window**2)), 16), 500),
         epochs=epochs,
         patience=settings.patience or max(10, epochs // 3),
-        learning_rate=settings.learning_rate or (2e-4 if pretrained else 1e-3),
+        learning_rate=settings.learning_rate or 6e-4,
+        encoder_learning_rate=settings.encoder_learning_rate or settings.learning_rate or 1e-4,
+        jitter=settings.jitter,
+        dice_weight=settings.dice_weight,
         weight_decay=settings.weight_decay,
         subsampling=settings.subsampling,
         token_share=settings.token_share or min(max(8 / images, 1 / 3), 1),
@@ -52,8 +61,9 @@ def make_plan(ground: Ground, settings: Settings, pretrained: bool, epochs: int 
 
 
 def _window(ground: Ground, images: int, area: int, pretrained: bool) -> int:
-    """The largest window that fits the scenes and the token budget, and leaves enough of them to learn from."""
-    largest = 224 if pretrained else 64
+    """The largest window that fits the scenes and the token budget."""
+    # Pretrained weights know large windows. From random ones, many small windows teach more than a few large ones.
+    largest = 224 if pretrained else min(64, math.sqrt(area / 32))
     side = sorted(min(site.grid.shape.yx) for site in ground.sites)[len(ground.sites) // 2]
-    limit = min(largest, side, PATCH * math.sqrt(TOKENS_PER_WINDOW / images), math.sqrt(area / 32))
+    limit = min(largest, side, PATCH * math.sqrt(TOKENS_PER_WINDOW / images))
     return next((window for window in WINDOWS if window <= limit), WINDOWS[-1])

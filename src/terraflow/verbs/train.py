@@ -20,6 +20,7 @@ from terraflow.models.config import ModelConfig
 from terraflow.models.encoder import find_pretrained
 from terraflow.models.folder import build_network, require_room_for_model, save_model
 from terraflow.models.pretrained import Pretrained
+from terraflow.nn.random_start import start_from_cells
 from terraflow.progress import note
 from terraflow.settings import AnyPath, Config, SizeName, Strict, read_settings, validated
 from terraflow.training.fitting import fit
@@ -83,6 +84,8 @@ def train(
     network = build_network(description)
     if pretrained:
         pretrained.load_into(network.backbone, ground.bands)
+    else:
+        start_from_cells(network)
 
     note(
         f"Training {description.size} on {listing(ground.bands)} for classes {listing(ground.classes)}, "

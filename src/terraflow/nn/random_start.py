@@ -1,0 +1,47 @@
+"""Random weights that begin as a convolution over 4-pixel cells.
+
+With ordinary random weights, a network has to learn from few labels where in its patch each pixel lay. From this start
+the finest branch of the pyramid hands every cell its own bands, and training only has to refine that.
+"""
+
+import torch
+from einops import einsum, rearrange, repeat
+
+from terraflow.nn.segmenter import Segmenter
+from terraflow.nn.sizes import PATCH
+
+CELL = PATCH // 4
+# The bands should stand out against the position table, and the blocks should begin by changing little.
+BAND_GAIN = 4.0
+BLOCK_GAIN = 0.2
+
+
+@torch.no_grad()
+def start_from_cells(network: Segmenter) -> None:
+    """A token's features run by quadrant of the patch, cell of the quadrant, and mixture of the cell's bands."""
+    weights = dict(network.named_parameters())
+    width = network.pooling.missing.shape[1]
+    same = torch.eye(4)
+
+    pixels = repeat(torch.eye(16), "cell (qy qx sy sx) -> cell (qy sy y) (qx sx x)", qy=2, qx=2, sy=2, y=CELL, x=CELL)
+    for embedding in network.backbone.embeddings:
+        weight = embedding.get_parameter("weight")
+        mixture = BAND_GAIN / CELL**2 * _mixture(weight.shape[1], width // 16)
+        weight.copy_(einsum(pixels, mixture, "cell y x, band f -> cell f band y x").flatten(0, 1))
+
+    for name, weight in weights.items():
+        if name.endswith(("attn.proj.weight", "mlp.fc2.weight")):
+            weight *= BLOCK_GAIN
+
+    # The first doubling sends each quadrant its four cells, and the second each cell its own features.
+    first, second = weights["decoder.pyramid.0.0.weight"], weights["decoder.pyramid.0.3.weight"]
+    slots, per_cell = len(first) // width, len(second) // 4
+    mixture = rearrange(_mixture(len(first) // 16, per_cell), "(slot f) g -> slot f g", slot=slots)
+    first.copy_(einsum(same, same, mixture, "q to_q, s to_s, slot f g -> slot q s f to_s g to_q").reshape(first.shape))
+    second.copy_(
+        einsum(same, 2 * _mixture(per_cell, second.shape[1]), "s to_s, g h -> s g h to_s").reshape(second.shape)
+    )
+
+
+def _mixture(inputs: int, outputs: int) -> torch.Tensor:
+    return torch.randn(inputs, outputs) / torch.tensor(inputs).sqrt()
