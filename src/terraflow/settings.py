@@ -5,8 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from terraflow.errors import UserError
 
@@ -52,11 +53,13 @@ def read_settings(config: Config) -> Settings:
 
 def read_yaml(schema: type[T], path: Path) -> T:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = YAML(typ="safe", pure=True).load(path.read_bytes())
     except OSError as error:
         raise UserError(f"{path} can't be read: {error.strerror}. Check the path.") from error
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{path} is not valid YAML. Correct this and run again:\n{error}") from error
+    except (YAMLError, ValueError) as error:
+        # The library ends with advice for programmers on how to allow repeated keys.
+        cause = str(error).partition("\nTo suppress")[0].strip()
+        raise UserError(f"{path} is not valid YAML. Correct this and run again:\n{cause}") from error
     return validated(schema, {} if content is None else content, str(path))
 
 

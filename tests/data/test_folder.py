@@ -52,6 +52,7 @@ def test_the_scene_file_states_what_names_cannot(tmp_path):
         ("NDVI: {band: [a]}", "NDVI.band: no such setting"),
         ("NVDI: {scale: 2}", "describes NVDI"),
         ("NDVI: {", "not valid YAML"),
+        ("NDVI: {scale: 2}\nNDVI: {nodata: 0}", "duplicate key"),
         ("- NDVI", "the top level"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
@@ -64,5 +64,4 @@ class Attention(nn.Module):
         )
         turn = turn.to(query.dtype)
         mixed = attend(rotate(query, turn), rotate(key, turn), value, None if bias is None else bias.to(query.dtype))
-        output: Tensor = self.proj(mixed.transpose(1, 2).flatten(2))
-        return output
+        return cast(Tensor, self.proj(mixed.transpose(1, 2).flatten(2)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
@@ -47,5 +47,4 @@ class Decoder(nn.Module):
         *skips, features = (scale(layer) for scale, layer in zip(self.pyramid, layers, strict=True))
         for stage in self.stages:
             features = stage(torch.cat([functional.interpolate(features, scale_factor=2.0), skips.pop()], dim=1))
-        scores: Tensor = self.head(features)
-        return scores
+        return cast(Tensor, self.head(features))

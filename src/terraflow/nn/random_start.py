@@ -31,7 +31,7 @@ def start_from_cells(network: Segmenter) -> None:
 
     for name, weight in weights.items():
         if name.endswith(("attn.proj.weight", "mlp.fc2.weight")):
-            weight *= BLOCK_GAIN
+            weight.mul_(BLOCK_GAIN)
 
     # The first doubling sends each quadrant its four cells, and the second each cell its own features.
     first, second = weights["decoder.pyramid.0.0.weight"], weights["decoder.pyramid.0.3.weight"]

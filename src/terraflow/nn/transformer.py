@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
@@ -38,8 +38,7 @@ class Mlp(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         hidden = self.fc1(tokens)
         hidden = functional.gelu(hidden) if self.fc3 is None else functional.silu(hidden) * self.fc3(tokens)
-        output: Tensor = self.fc2(hidden)
-        return output
+        return cast(Tensor, self.fc2(hidden))
 
 
 class Block(nn.Module):
@@ -52,8 +51,7 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor, turn: Tensor, bias: Tensor | None) -> Tensor:
         tokens = tokens + self.attn(self.norm1(tokens), turn, bias)
-        update: Tensor = self.mlp(self.norm2(tokens))
-        return tokens + update
+        return cast(Tensor, tokens + self.mlp(self.norm2(tokens)))
 
 
 class Transformer(nn.Module):

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from terraflow.data.folder import open_scenes
-from terraflow.data.scene import Scene, folder_name
+from terraflow.data.scene import folder_name
 from terraflow.data.survey import Selection
-from terraflow.errors import UserError, listing
+from terraflow.errors import listing
 from terraflow.mapping.blocks import Blocks
 from terraflow.mapping.engine import Engine
 from terraflow.mapping.products import map_paths, products
 from terraflow.mapping.writing import Block, write_map
-from terraflow.models.config import ModelConfig
 from terraflow.models.folder import load_model
+from terraflow.models.suitability import check_scene
 from terraflow.progress import note, progress_bar
 from terraflow.settings import AnyPath, Config, read_settings
 from terraflow.verbs.arguments import Day, Paths, as_date, scene_folders
@@ -37,7 +37,7 @@ def predict(
     paths = map_paths(Path(out), [folder_name(folder) for folder in folders])
     scenes = open_scenes(folders, Selection(as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities))
     for scene in scenes:
-        _check(scene, loaded.config)
+        check_scene(scene, loaded.config)
 
     engine = Engine(loaded, exact=settings.precision == "float32")
     all_blocks = [Blocks(engine, scene) for scene in scenes]
@@ -56,16 +56,3 @@ def predict(
         for path, blocks in zip(paths, all_blocks, strict=True):
             write_map(path, products(loaded.config, probabilities), computed(blocks), blocks.grid, blocks.scene.grid)
     return paths
-
-
-def _check(scene: Scene, config: ModelConfig) -> None:
-    static = {name for name, modality in config.modalities.items() if modality.static}
-    scene.require(config.bands, static)
-    missing = [name for name in config.modalities if name not in scene.layers]
-    if scene.layers.keys() <= static < config.modalities.keys():
-        raise UserError(
-            f"{scene.folder} has none of the model's imagery: it lacks {listing(missing)}. "
-            "Check the files' names and the period; `terraflow inspect` shows what is found."
-        )
-    if missing:
-        note(f"{scene.folder} lacks {listing(missing)}, which the model learned from. Expect a worse map.")
