@@ -9,6 +9,7 @@ import pytest
 
 import terraflow
 from terraflow import UserError
+from terraflow.models.folder import load_model
 from terraflow.training.finetuning import Finetuning
 from tests.scenes import WEST, chequered, flat, read, snapshot, write
 
@@ -74,12 +75,12 @@ def test_training_stops_early_and_keeps_the_best_epoch(scene, tmp_path, monkeypa
     def best_at_second_epoch(self, batch, _):
         targets = batch[1]
         self.confusion.update(targets.clamp(min=0) * (self.current_epoch == 1), targets)
-        self.network.pooling.missing.data.fill_(self.current_epoch + 1)
+        self.averaged.module.pooling.missing.data.fill_(self.current_epoch + 1)
 
     monkeypatch.setattr(Finetuning, "validation_step", best_at_second_epoch)
     model = train(scene, tmp_path / "model", epochs=9, config=QUICK | {"patience": 2})
     assert capsys.readouterr().err.count("/9: ") == 4
-    assert (terraflow.models.folder.load_model(model).network.pooling.missing == 2).all()
+    assert (load_model(model).network.pooling.missing == 2).all()
 
 
 @pytest.mark.parametrize(

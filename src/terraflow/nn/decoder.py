@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from terraflow.nn.batch_norm import BatchNorm
+
 if TYPE_CHECKING:
     from jaxtyping import Float
 
@@ -19,7 +21,7 @@ def _doubling(inputs: int, outputs: int) -> nn.Module:
 def _stage(inputs: int, outputs: int) -> nn.Module:
     layers: list[nn.Module] = []
     for channels in (inputs, outputs):
-        layers += [nn.Conv2d(channels, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
+        layers += [nn.Conv2d(channels, outputs, 3, padding=1, bias=False), BatchNorm(outputs), nn.ReLU()]
     return nn.Sequential(*layers)
 
 
@@ -31,7 +33,7 @@ class Decoder(nn.Module):
         half, quarter = width // 2, width // 4
         self.pyramid = nn.ModuleList(
             [
-                nn.Sequential(_doubling(width, half), nn.BatchNorm2d(half), nn.GELU(), _doubling(half, quarter)),
+                nn.Sequential(_doubling(width, half), BatchNorm(half), nn.GELU(), _doubling(half, quarter)),
                 _doubling(width, half),
                 nn.Identity(),
                 nn.MaxPool2d(2),

@@ -18,6 +18,7 @@ from torchmetrics.classification import MulticlassConfusionMatrix
 from terraflow.assessment.scores import Scores
 from terraflow.errors import UserError
 from terraflow.models.preparation import Inputs
+from terraflow.nn.batch_norm import statistics_from
 from terraflow.nn.losses import segmentation_loss
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.series import Series
@@ -56,7 +57,8 @@ class Finetuning(LightningModule):
     def training_step(self, batch: tuple[Inputs, Tensor], _: int) -> Tensor:
         inputs, targets = batch
         inputs = {name: _jittered(series, self.plan.jitter) for name, series in inputs.items()}
-        scores = self.network(inputs, self.plan.token_share, self.plan.subsampling)
+        with statistics_from(self.network, targets != IGNORE):
+            scores = self.network(inputs, self.plan.token_share, self.plan.subsampling)
         loss = segmentation_loss(scores, targets, self.plan.dice_weight)
         self.loss.update(loss.detach())
         return loss
