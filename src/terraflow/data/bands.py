@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from terraflow.data.raster import Raster
 from terraflow.data.scene_file import SCENE_FILE, Stated
-from terraflow.data.sensors import CLOUD_MASKS, SENSORS, band_name
+from terraflow.data.sensors import CLOUD_MASKS, band_name, numbered_bands, usual_bands
 from terraflow.errors import UserError, listing
 
 
@@ -13,12 +13,12 @@ def name_bands(raster: Raster, modality: str, mentioned: Sequence[str], stated: 
     if modality in CLOUD_MASKS:
         return {modality: 1}
     count = len(raster.descriptions)
-    usual = SENSORS[modality].bands if modality in SENSORS else None
+    usual = usual_bands(modality)
     described = [band_name(modality, text) for text in raster.descriptions if text]
     in_file_name = [band_name(modality, text.upper()) for text in mentioned]
     has_names = len(set(described)) == count
 
-    if count == 1 and usual and len(usual) == 1:
+    if count == 1 and len(usual) == 1:
         names = list(usual)
     elif count == 1 and len(in_file_name) == 1:
         names = in_file_name
@@ -29,9 +29,8 @@ def name_bands(raster: Raster, modality: str, mentioned: Sequence[str], stated: 
                 f"{raster.path} has {count} bands, and {SCENE_FILE} lists {listing(names)} for {modality}. "
                 "List every band once, in the file's order."
             )
-    elif usual is None:
-        # The count is part of the name, so that band 1 of 3 is never taken for band 1 of 4.
-        names = described if has_names else [f"{index} of {count}" for index in range(1, count + 1)]
+    elif not usual:
+        names = described if has_names else list(numbered_bands(count))
     elif has_names and set(described) & set(usual):
         names = described
     elif count == len(usual) and len(in_file_name) == count and set(in_file_name) == set(usual):

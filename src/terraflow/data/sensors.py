@@ -78,8 +78,17 @@ def kind_of(modality: str) -> Kind:
     return next((kind for kind, hints in _KIND_WORDS.items() if hints & words(modality)), "optical")
 
 
+def usual_bands(modality: str) -> tuple[str, ...]:
+    """A known sensor's bands, in order. Any other modality has none."""
+    return SENSORS[modality].bands if modality in SENSORS else ()
+
+
+def numbered_bands(count: int) -> tuple[str, ...]:
+    """Names for unnamed bands. They hold the count, so that band 1 of 3 is never taken for band 1 of 4."""
+    return tuple(f"{index} of {count}" for index in range(1, count + 1))
+
+
 def band_name(modality: str, name: str) -> str:
     """Our spelling of a known sensor's band (`b2` and `blue` are B02); any other name as it is."""
-    known = SENSORS[modality].bands if modality in SENSORS else ()
     spellings = (squeezed(name), _BAND_SPELLINGS.get(squeezed(name)))
-    return next((band for band in (*known, *CLOUD_MASKS) if band in spellings), name)
+    return next((band for band in (*usual_bands(modality), *CLOUD_MASKS) if band in spellings), name)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from terraflow.data.sensors import SENSORS, band_name, modality_name
+from terraflow.data.sensors import band_name, modality_name, numbered_bands, usual_bands
 from terraflow.errors import UserError, listing
 from terraflow.models import terramind
 from terraflow.models.folder import load_model
@@ -89,13 +89,13 @@ class Encoder(Backbone):
 
 
 def _band_names(modality: str, given: Sequence[str] | int | None) -> tuple[str, ...]:
-    known = SENSORS[modality].bands if modality in SENSORS else None
+    known = usual_bands(modality)
     if known and given in (None, len(known)):
         return known
     if given is None or (known and isinstance(given, int)):
         raise UserError(f"The bands of {modality} are not known. Name them:  modalities={{{modality!r}: [...]}}")
     if isinstance(given, int):
-        return tuple(f"{index} of {given}" for index in range(1, given + 1))
+        return numbered_bands(given)
     bands = tuple(band_name(modality, band) for band in given)
     if known and (unknown := [band for band in bands if band not in known]):
         raise UserError(f"{modality} has no band {listing(unknown)}. Choose from {listing(known)}.")
