@@ -31,7 +31,7 @@ parity: .venv/ready .venv-peer/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[all,dev]'
 	touch $@
 
 # TerraTorch, the oracle and the peer, needs another torch than ours.

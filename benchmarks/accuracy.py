@@ -5,6 +5,10 @@ import os
 import time
 from pathlib import Path
 
+import geopandas as gpd
+import rasterio
+import shapely
+
 import terraflow
 from benchmarks.timing import processor
 
@@ -17,6 +21,26 @@ def floods(root):
 def slovenia(root):
     folder = root / "slovenia"
     return folder / "scene", folder / "labels-train.tif", folder / "scene", folder / "labels-test.tif"
+
+
+def slovenia_polygons(root):
+    """The parcels, cut off at the southern edge of the training labels."""
+    scene, labels, *test = slovenia(root)
+    parcels = gpd.read_file(root / "slovenia/parcels.gpkg").query("LULC_ID > 0")
+    north = shapely.envelope(shapely.multipoints(_labelled_points(labels).geometry)).buffer(5, join_style="mitre")
+    return scene, parcels[["LULC_ID", "geometry"]].clip(north), *test
+
+
+def slovenia_points(root):
+    scene, labels, *test = slovenia(root)
+    return scene, _labelled_points(labels).sample(300, random_state=0), *test
+
+
+def _labelled_points(path):
+    with rasterio.open(path) as file:
+        codes = file.read(1)
+        x, y = file.xy(*codes.nonzero())
+        return gpd.GeoDataFrame({"label": codes[codes > 0]}, geometry=shapely.points(x, y), crs=file.crs)
 
 
 def measure(dataset, root, out, seed):
@@ -36,7 +60,7 @@ def measure(dataset, root, out, seed):
 
 
 if __name__ == "__main__":
-    datasets = {"floods": floods, "slovenia": slovenia}
+    datasets = {each.__name__: each for each in (floods, slovenia, slovenia_polygons, slovenia_points)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--datasets", nargs="+", default=list(datasets), choices=datasets)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])

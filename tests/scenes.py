@@ -4,8 +4,8 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from terraflow.data.folder import open_scene
-from terraflow.data.survey import Selection
+from terraflow.data.sources.image import Selection
+from terraflow.data.sources.opening import find_scenes
 
 WEST, NORTH = 500_000, 5_000_000
 DATES = ("2021-05-01", "2021-06-10")
@@ -16,10 +16,16 @@ def write(path, values, *, metres=10, west=WEST, north=NORTH, crs="EPSG:32633", 
     values = values[None] if values.ndim == 2 else values
     path.parent.mkdir(parents=True, exist_ok=True)
     count, height, width = values.shape
-    profile = {"transform": Affine(metres, 0, west, 0, -metres, north), **profile}
+    driver = (
+        {"driver": "JP2OpenJPEG", "quality": 100, "reversible": True} if path.suffix == ".jp2" else {"driver": "GTiff"}
+    )
+    scaling = profile.pop("scaling", None)
+    profile = {"transform": Affine(metres, 0, west, 0, -metres, north), **driver, **profile}
     with rasterio.open(
-        path, "w", driver="GTiff", count=count, height=height, width=width, dtype=values.dtype, crs=crs, **profile
+        path, "w", count=count, height=height, width=width, dtype=values.dtype, crs=crs, **profile
     ) as file:
+        if scaling:
+            file.scales, file.offsets = ((number,) * count for number in scaling)
         if bands:
             file.descriptions = bands
         file.write(values)
@@ -36,11 +42,12 @@ def read(path):
 
 
 def scene_at(folder, **selection):
-    return open_scene(folder, Selection(**selection))
+    (scene,) = find_scenes([folder], Selection(**selection))
+    return scene
 
 
-def read_all(folder):
-    scene = scene_at(folder)
+def read_all(folder, **selection):
+    scene = scene_at(folder, **selection)
     return scene.read(scene.grid, {name: layer.bands for name, layer in scene.layers.items()})
 
 

@@ -2,15 +2,15 @@
 
 import json
 import sys
-from collections import defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import terraflow
-from terraflow.errors import UserError, listing
+from terraflow.errors import UserError
+from terraflow.printing import inspection_lines, score_lines
 
 app = typer.Typer(
     help="Georeferenced maps from satellite time series and a few labels.",
@@ -20,10 +20,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[list[Path], Argument(help="Scenes: folders of dated GeoTIFFs, one for each area.")]
+Data = Annotated[list[Path], Argument(help="Scenes: for each area a folder of rasters, a product or a cube.")]
 Start = Annotated[str | None, Option(metavar="DATE", help="Use no imagery before this day (YYYY-MM-DD).")]
 End = Annotated[str | None, Option(metavar="DATE", help="Use no imagery after this day (YYYY-MM-DD).")]
 Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Rarer settings; see docs/settings.md.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column or variable with the classes.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -32,26 +33,23 @@ def demo(out: Annotated[Path, Option(help="The folder to fill.")] = Path("terraf
     """Simulate a farming scene, then train, map and score it. Needs no network."""
     scores = terraflow.demo(out)
     print("Simulated data. Scores on held-out ground:")
-    _print_scores(scores)
+    print(*score_lines(scores), sep="\n")
     print(f"\nMap: {out / 'map.tif'}\nPicture: {out / 'picture.png'}")
 
 
 @app.command()
-def inspect(data: Data, as_json: Json = False) -> None:
-    """Say what each scene holds, and what is left out and why."""
-    found = terraflow.inspect(data)
-    if as_json:
-        print(json.dumps(found, indent=2))
-        return
-    for scene in found["scenes"]:
-        _print_scene(scene)
+def inspect(data: Data, as_json: Json = False, config: Config = None) -> None:
+    """Say what each scene or table holds, and what is left out and why."""
+    found = terraflow.inspect(data, config=config)
+    print(json.dumps(found, indent=2) if as_json else "\n".join(inspection_lines(found)))
 
 
 @app.command()
 def train(
     data: Data,
-    labels: Annotated[str, Option(help="A raster of class codes, or the name of one in every scene.")],
+    labels: Annotated[str, Option(help="A raster or vector file, a folder of them, or a name in every scene.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The model's folder.")],
+    label_column: LabelColumn = None,
     task: Annotated[str, Option(help="What to learn.")] = "classify",
     model: Annotated[str | None, Option(help="tiny, small, base or large.  [default: tiny, or as --init]")] = None,
     init: Annotated[str, Option(help="terramind, none, or the path of a checkpoint or a model.")] = "terramind",
@@ -66,6 +64,7 @@ def train(
         data,
         labels,
         out,
+        label_column=label_column,
         task=task,
         model=model,
         init=init,
@@ -86,62 +85,29 @@ def predict(
     probabilities: Annotated[bool, Option("--probabilities", help="Also write each class's probability.")] = False,
     start: Start = None,
     end: End = None,
+    parcels: Annotated[Path | None, Option(metavar="FILE", help="Also sum the map up for these polygons.")] = None,
     config: Config = None,
 ) -> None:
     """Map scenes with a trained model."""
-    maps = terraflow.predict(model, data, out, probabilities=probabilities, start=start, end=end, config=config)
+    maps = terraflow.predict(
+        model, data, out, probabilities=probabilities, start=start, end=end, parcels=parcels, config=config
+    )
     print(*maps, sep="\n")
 
 
 @app.command()
 def evaluate(
     prediction: Annotated[Path, Argument(help="A map, or a folder of maps.")],
-    labels: Annotated[list[Path], Option(metavar="LABELS...", help="One or more rasters of class codes.")],
+    labels: Annotated[list[Path], Option(metavar="LABELS...", help="One or more raster or vector files.")],
     # An option takes one value, so the rest of `--labels test/*/labels.tif` arrives as arguments.
     more_labels: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    label_column: LabelColumn = None,
     as_json: Json = False,
+    config: Config = None,
 ) -> None:
     """Score maps against labels: IoU, F1 and the confusion matrix, pooled over pixels."""
-    scores = terraflow.evaluate(prediction, [*labels, *(more_labels or ())])
-    if as_json:
-        print(json.dumps(scores, indent=2))
-    else:
-        _print_scores(scores)
-
-
-def _print_scene(scene: dict[str, Any]) -> None:
-    grid = scene["grid"]
-    print(
-        f"{scene['path']}: " + (f"{grid['width']} x {grid['height']} pixels, {grid['crs']}" if grid else "no imagery")
-    )
-    for name, layer in scene["modalities"].items():
-        dates = layer["dates"]
-        when = "static"
-        if dates:
-            when = (
-                f"{len(dates)} dates from {dates[0]} to {dates[-1]} "
-                f"({layer['acquisitions']} acquisitions, {layer['cloud_masked']} with a cloud mask)"
-            )
-        print(f"  {name}: {layer['kind']}, {layer['pixel_size']:g} m, {when}")
-        for line in (f"bands {listing(layer['bands'])}", *layer["remarks"]):
-            print(f"    {line}")
-    by_reason = defaultdict(list)
-    for entry in scene["left_out"]:
-        by_reason[entry["reason"]].append(entry["file"])
-    for reason, files in by_reason.items():
-        print(f"  left out {listing(files, 5)}: {reason}")
-
-
-def _print_scores(scores: dict[str, Any]) -> None:
-    print("mIoU {miou:.3f}, mean F1 {mean_f1:.3f}, accuracy {accuracy:.3f}, over {pixels:,} pixels".format(**scores))
-    if scores["unmapped_pixels"]:
-        print(f"{scores['unmapped_pixels']:,} more labelled pixels have no data in the map and are not scored.")
-    rows = [["class", "IoU", "F1", *(f"mapped {entry['code']}" for entry in scores["classes"])]]
-    for entry, counts in zip(scores["classes"], scores["confusion"], strict=True):
-        rows.append([str(entry["code"]), f"{entry['iou']:.3f}", f"{entry['f1']:.3f}", *(f"{n:,}" for n in counts)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(*(cell.rjust(width) for cell, width in zip(row, widths, strict=True)), sep="  ")
+    scores = terraflow.evaluate(prediction, [*labels, *(more_labels or ())], label_column=label_column, config=config)
+    print(json.dumps(scores, indent=2) if as_json else "\n".join(score_lines(scores)))
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ def test_what_is_left_out_comes_with_its_reason(tmp_path):
         "forest.tif": "answer in disguise",
         "ndvi/final.tif": "no date",
         "ndvi/2021-01-01.tif": "period",
-        "notes.txt": "not a GeoTIFF",
+        "notes.txt": "not a raster",
         "DEM/flood_truth.tif": "labels",
         "2020-01-01/label.tif": "labels",
     }
@@ -88,7 +88,7 @@ def test_the_grid_is_the_finest_layers_and_covers_all_its_tiles(tmp_path):
     write(tmp_path / "fine/east_2020-01-01.tif", flat(2), west=WEST + 80)
     sample = read_all(tmp_path)
     assert sample["fine"].values[0, 0].tolist() == [[1] * 8 + [2] * 8] * 8
-    assert (sample["coarse"].values == 5).all()
+    np.testing.assert_allclose(sample["coarse"].values, 5, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

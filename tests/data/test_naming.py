@@ -3,7 +3,7 @@ from pathlib import PurePath
 
 import pytest
 
-from terraflow.data.naming import parse_name
+from terraflow.data.sources.naming import parse_name
 
 DAY, MOMENT = datetime(2018, 3, 8), datetime(2018, 3, 8, 10, 22, 41)
 

@@ -5,7 +5,7 @@ from odc.geo.geobox import GeoBox
 
 from terraflow import UserError
 from terraflow.data.grid import pixel_size
-from terraflow.data.raster import open_raster
+from terraflow.data.raster_file import open_raster
 from tests.scenes import NORTH, WEST, flat, write
 
 GRID = GeoBox((60, 60), Affine(10, 0, WEST, 0, -10, NORTH), "EPSG:32633")

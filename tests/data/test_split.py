@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from terraflow import UserError
-from terraflow.data.labels import index_labels
-from terraflow.data.raster import open_raster
+from terraflow.data.labels.index import index_labels
+from terraflow.data.labels.raster import from_file
 from terraflow.data.split import split_labels
 from tests.scenes import WEST, write
 
 
 def split_of(tmp_path, labels, wests, seed=0):
-    rasters = [open_raster(write(tmp_path / f"{n}.tif", labels, west=WEST + x, nodata=0)) for n, x in enumerate(wests)]
+    rasters = [from_file(write(tmp_path / f"{n}.tif", labels, west=WEST + x, nodata=0)) for n, x in enumerate(wests)]
     indexes = [index_labels(raster, raster.grid) for raster in rasters]
     return indexes, split_labels([raster.grid for raster in rasters], indexes, 0.2, seed)
 

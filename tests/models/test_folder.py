@@ -36,7 +36,7 @@ def test_a_model_is_three_files_without_a_pickle_or_a_path(model):
         (lambda folder: (folder / "config.json").unlink(), "is not a model"),
         (lambda folder: edit_config(folder, window=33), "config.json is damaged: window"),
         (lambda folder: edit_config(folder, classes=[1, 2, 3]), "describes another network"),
-        (lambda folder: edit_config(folder, format_version=2, news=True), "Upgrade terraflow"),
+        (lambda folder: edit_config(folder, format_version=3, news=True), "Upgrade terraflow"),
     ],
 )
 def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, message):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from terraflow.data import raster
+from terraflow.data.labels.raster import from_file
 from terraflow.training import ground as ground_module
 from terraflow.training.ground import IGNORE, survey_ground
 from terraflow.training.windows import TrainingWindows, ValidationWindows
@@ -13,7 +14,7 @@ def numbered(folder, labels):
     numbers = np.arange(labels.size, dtype="float32").reshape(labels.shape)
     for name in ("a/2020-01-01.tif", "a/2020-02-01.tif", "b/2020-01-05.tif"):
         write(folder / name, numbers)
-    return survey_ground([scene_at(folder)], [write(folder / "labels.tif", labels, nodata=0)], 0.2, 0)
+    return survey_ground([scene_at(folder)], [from_file(write(folder / "labels.tif", labels, nodata=0))], 0.2, 0)
 
 
 def labelled_pixels(window):

@@ -7,7 +7,7 @@ import rasterio
 
 import terraflow
 from terraflow import UserError
-from terraflow.data.raster import output_kind
+from terraflow.data.raster_file import output_kind
 from terraflow.mapping import compiled
 from terraflow.mapping.engine import Engine
 from tests.scenes import DATES, WEST, chequered, flat, read, snapshot, write

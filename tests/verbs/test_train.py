@@ -108,7 +108,7 @@ def test_scenes_of_other_lengths_and_modalities_train_together(tmp_path, setting
         (np.ones((96, 96), "uint8"), "only the class 1"),
         (np.full((96, 96), np.nan, "float32"), "no labelled pixel"),
         (np.eye(96, dtype="float32") / 2, "whole numbers"),
-        (np.arange(96 * 96, dtype="uint16").reshape(96, 96), "over 1,000"),
+        (np.arange(96 * 96, dtype="uint16").reshape(96, 96), "the limit is 1,000"),
         (np.ones((3, 96, 96), "uint8"), "3 bands"),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from terraflow.data.raster import Colours
+from terraflow.data.colours import Colours
 
 
 def draw_panels(

@@ -1,6 +1,6 @@
 """Scores of a class map, from its confusion matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ class Scores:
     classes: tuple[int, ...]
     confusion: np.ndarray  # a row for each labelled class, a column for each predicted one
     unmapped: int = 0  # labelled pixels where the map has no data
+    legend: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, classes: np.ndarray, confusion: np.ndarray, unmapped: int = 0) -> "Scores":
+    def of(cls, classes: np.ndarray, confusion: np.ndarray, legend: dict[int, str], unmapped: int = 0) -> "Scores":
         occurs = confusion.any(axis=0) | confusion.any(axis=1)
-        return cls(tuple(int(code) for code in classes[occurs]), confusion[occurs][:, occurs], unmapped)
+        return cls(tuple(int(code) for code in classes[occurs]), confusion[occurs][:, occurs], unmapped, legend)
 
     @property
     def iou(self) -> np.ndarray:
@@ -41,7 +42,13 @@ class Scores:
             "pixels": int(self.confusion.sum()),
             "unmapped_pixels": self.unmapped,
             "classes": [
-                {"code": code, "iou": float(iou), "f1": float(f1), "pixels": int(pixels)}
+                {
+                    "code": code,
+                    "name": self.legend.get(code, str(code)),
+                    "iou": float(iou),
+                    "f1": float(f1),
+                    "pixels": int(pixels),
+                }
                 for code, iou, f1, pixels in columns
             ],
             "confusion": self.confusion.tolist(),

@@ -3,7 +3,7 @@
 import colorsys
 from collections.abc import Sequence
 
-from terraflow.data.raster import Colours
+Colours = dict[int, tuple[int, int, int]]
 
 # Stepping round the hues by this share keeps any number of classes apart.
 GOLDEN_STEP = 0.381966

@@ -43,9 +43,27 @@ def at_pixel_size(grid: GeoBox, metres: float) -> GeoBox:
 
 def covering(grids: Sequence[GeoBox]) -> GeoBox:
     """The commonest of the grids, grown to cover them all."""
-    counts = Counter(grids)
+    counts = Counter(map(upright, grids))
     (base, _), *others = counts.most_common()
     return geobox_union_conservative([base, *(base.enclosing(footprint(grid, base)) for grid, _ in others)])
+
+
+def cropped(grid: GeoBox, area: Geometry | None) -> GeoBox:
+    """The grid's pixels around an area, or the whole grid if the area misses it."""
+    if area is None:
+        return grid
+    left, top, right, bottom = grid.project(area.segmented(area.boundary.length / 64)).boundingbox
+    rows = slice(max(math.floor(top + 1e-3), 0), min(math.ceil(bottom - 1e-3), grid.height))
+    columns = slice(max(math.floor(left + 1e-3), 0), min(math.ceil(right - 1e-3), grid.width))
+    return grid[rows, columns] if rows.start < rows.stop and columns.start < columns.stop else grid
+
+
+def upright(grid: GeoBox) -> GeoBox:
+    """The same pixels, with north at the top and west on the left."""
+    if not grid.axis_aligned:
+        return grid
+    grid = grid.flipy() if grid.affine.e > 0 else grid
+    return grid.flipx() if grid.affine.a < 0 else grid
 
 
 def footprint(grid: GeoBox, seen_from: GeoBox) -> Geometry:
@@ -57,6 +75,7 @@ def footprint(grid: GeoBox, seen_from: GeoBox) -> Geometry:
     return outline.segmented(outline.boundary.length / 64).to_crs(seen_from.crs)
 
 
+@lru_cache(maxsize=4096)
 def overlap(first: GeoBox, second: GeoBox) -> bool:
     if first == second:
         return True

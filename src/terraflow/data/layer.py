@@ -1,48 +1,66 @@
-"""One modality of a scene: its files by acquisition, and how they become observations."""
+"""One modality of a scene: its rasters by acquisition, and how they become observations."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 
 import numpy as np
-from odc.geo.geobox import GeoBox
 
-from terraflow.data.bands import how_to_name
 from terraflow.data.clouds import CloudMask
 from terraflow.data.grid import pixel_size
+from terraflow.data.look import Look
 from terraflow.data.observations import DAY_ZERO, Observations
-from terraflow.data.raster import Raster
-from terraflow.data.sensors import SENSORS, Kind
-from terraflow.data.units import Conversion
+from terraflow.data.raster import Raster, with_nan
+from terraflow.data.reading import Reading, map_all
+from terraflow.data.sensors import in_band_order
+from terraflow.data.units import Conversion, zero_is_a_gap
 from terraflow.errors import UserError, listing
+from terraflow.stated import SCENE_FILE, Kind
 
 
 @dataclass(frozen=True)
 class Source:
     raster: Raster
-    bands: dict[str, int]
+    bands: dict[str, int]  # with their indexes in the raster
     conversion: Conversion
+    stack: tuple[int, ...] = ()  # if the raster holds other dates: every index that is in use
 
 
 @dataclass(frozen=True)
 class Acquisition:
+    modality: str
     time: datetime | None
-    sources: tuple[Source, ...]  # one file, or a file per band
+    sources: tuple[Source, ...]  # one raster, or one per band
     masks: tuple[CloudMask, ...]
 
-    @property
+    @cached_property
     def bands(self) -> list[str]:
         return [band for source in self.sources for band in source.bands]
 
-    def read(self, grid: GeoBox, bands: Sequence[str], codes: bool) -> np.ndarray:
-        planes = {}
+    def stored(self, reading: Reading, bands: Sequence[str]) -> list[list[tuple[Source, np.ndarray]]]:
+        """For each grid under the window: its sources, cut down to `bands`, with their stored numbers."""
+        by_grid = defaultdict(list)
         for source in self.sources:
-            if wanted := {band: index for band, index in source.bands.items() if band in bands}:
-                values = source.raster.read(grid, list(wanted.values()), codes=codes, gaps=source.conversion.gaps)
-                for plane, (band, index) in zip(values, wanted.items(), strict=True):
-                    planes[band] = source.conversion.apply(plane, index)
-        return np.stack([planes[band] for band in bands])
+            wanted = {band: index for band, index in source.bands.items() if band in bands}
+            if wanted and reading.resampler(source.raster.grid).window:
+                conversion = source.conversion.of([list(source.bands).index(band) for band in wanted])
+                values = with_nan(reading.stored(source.raster, list(wanted.values()), source.stack))
+                by_grid[source.raster.grid].append((Source(source.raster, wanted, conversion, source.stack), values))
+        for group in by_grid.values() if zero_is_a_gap(self.modality) else ():
+            empty = np.all([~values.any(axis=0) for _, values in group], axis=0)
+            for _, values in group:
+                values[:, empty] = np.nan
+        return list(by_grid.values())
+
+    def read(self, reading: Reading, bands: Sequence[str], codes: bool) -> np.ndarray:
+        image = np.full((len(bands), *reading.grid.shape.yx), np.nan, np.float32)
+        for group in self.stored(reading, bands):
+            for source, stored in group:
+                values = reading.resampler(source.raster.grid)(source.conversion.apply(stored), codes)
+                image[[bands.index(band) for band in source.bands]] = values
+        return image
 
 
 @dataclass(frozen=True)
@@ -50,18 +68,28 @@ class Layer:
     name: str
     kind: Kind
     acquisitions: tuple[Acquisition, ...]  # in time order
+    looks: tuple[Look, ...]  # one for each acquisition
+    doubt: str | None = None  # what the user must settle before the values can be used
+    settled: bool = False  # its scale or offset, by the user or by a product's metadata
 
     @property
     def static(self) -> bool:
         return self.acquisitions[0].time is None
 
     @cached_property
+    def by_day(self) -> dict[date | None, list[int]]:
+        days = defaultdict(list)
+        for position, acquisition in enumerate(self.acquisitions):
+            days[acquisition.time.date() if acquisition.time else None].append(position)
+        return dict(days)
+
+    @property
     def dates(self) -> list[date]:
-        return sorted({acquisition.time.date() for acquisition in self.acquisitions if acquisition.time})
+        return [day for day in self.by_day if day]
 
     @property
     def images(self) -> int:
-        return len(self.dates) or 1
+        return len(self.by_day)
 
     @property
     def sources(self) -> list[Source]:
@@ -70,8 +98,7 @@ class Layer:
     @cached_property
     def bands(self) -> tuple[str, ...]:
         """Every band of any acquisition, in an order that does not depend on the files'."""
-        found = {band for acquisition in self.acquisitions for band in acquisition.bands}
-        return in_band_order(self.name, found)
+        return in_band_order(self.name, {band for acquisition in self.acquisitions for band in acquisition.bands})
 
     @cached_property
     def pixel_size(self) -> float:
@@ -79,7 +106,12 @@ class Layer:
 
     @property
     def remarks(self) -> list[str]:
-        return sorted({source.conversion.remark for source in self.sources if source.conversion.remark})
+        return sorted({remark for source in self.sources for remark in source.conversion.remarks})
+
+    @property
+    def named_looks(self) -> dict[str, Look]:
+        pairs = zip(self.acquisitions, self.looks, strict=True)
+        return {f"{each.sources[0].raster.path} ({each.time or 'static'})": look for each, look in pairs}
 
     def require(self, bands: tuple[str, ...]) -> None:
         for acquisition in self.acquisitions:
@@ -90,25 +122,25 @@ class Layer:
                     f"Export it again with those bands. Are they only named otherwise? {how_to_name(self.name, bands)}"
                 )
 
-    def read(self, grid: GeoBox, bands: tuple[str, ...], hidden: dict[int, np.ndarray]) -> Observations:
-        """Acquisitions of one day merge, the first clear pixel winning. `hidden` keeps masks for other layers."""
-        values = np.full((self.images, len(bands), *grid.shape.yx), np.nan, np.float32)
-        valid = np.zeros((self.images, *grid.shape.yx), bool)
-        for acquisition in self.acquisitions:
-            step = self.dates.index(acquisition.time.date()) if acquisition.time else 0
-            wanted = ~valid[step]
-            for mask in acquisition.masks:
-                if id(mask) not in hidden:
-                    hidden[id(mask)] = mask.read(grid)
-                wanted &= ~hidden[id(mask)]
-            if wanted.any():
-                image = acquisition.read(grid, bands, codes=self.kind == "classes")
-                wanted &= ~np.isnan(image).any(axis=0)
-                np.copyto(values[step], image, where=wanted)
-                valid[step] |= wanted
+    def read(self, reading: Reading, bands: tuple[str, ...]) -> Observations:
+        """Acquisitions of one day merge, the first clear pixel winning."""
+        values = np.full((self.images, len(bands), *reading.grid.shape.yx), np.nan, np.float32)
+        valid = np.zeros((self.images, *reading.grid.shape.yx), bool)
+
+        def fill(day: tuple[int, list[int]]) -> None:
+            step, positions = day
+            for acquisition in (self.acquisitions[position] for position in positions):
+                if (wanted := ~valid[step] & ~reading.hidden(acquisition.masks)).any():
+                    image = acquisition.read(reading, bands, codes=self.kind == "classes")
+                    wanted &= ~np.isnan(image).any(axis=0)
+                    np.copyto(values[step], image, where=wanted)
+                    valid[step] |= wanted
+
+        map_all(fill, enumerate(self.by_day.values()), at_once=self.acquisitions[0].sources[0].raster.remote)
         days = None if self.static else np.array([(day - DAY_ZERO).days for day in self.dates])
         return Observations(values, valid, days, bands)
 
 
-def in_band_order(modality: str, bands: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(bands, key=SENSORS[modality].bands.index if modality in SENSORS else str))
+def how_to_name(modality: str, bands: tuple[str, ...]) -> str:
+    example = ", ".join(bands[:2]) + ", ..." * (len(bands) > 2)
+    return f"Name the file's bands, in its order, in {SCENE_FILE}:  {modality}: {{bands: [{example}]}}"

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from odc.geo.geobox import GeoBox
+from odc.geo.geom import Geometry
 
-from terraflow.data.grid import covering, pixel_size
+from terraflow.data.grid import covering, cropped, pixel_size
 from terraflow.data.layer import Layer
+from terraflow.data.limits import require_within_limit
 from terraflow.data.observations import Sample
+from terraflow.data.reading import Reading
 from terraflow.errors import UserError
 
 Bands = Mapping[str, tuple[str, ...]]
@@ -21,13 +23,12 @@ SAME_SIZE = 1.02
 
 @dataclass(frozen=True)
 class Scene:
-    folder: Path
+    name: str  # its map's
+    path: Path  # what messages call it
+    folder: Path | None  # where labels are looked for
     layers: dict[str, Layer]
     left_out: dict[str, str]  # path in the folder: reason
-
-    @property
-    def name(self) -> str:
-        return folder_name(self.folder)
+    area: Geometry | None = None
 
     @cached_property
     def grid(self) -> GeoBox:
@@ -35,7 +36,10 @@ class Scene:
         limit = SAME_SIZE * min(layer.pixel_size for layer in self.layers.values())
         candidates = [layer for layer in self.layers.values() if layer.pixel_size <= limit]
         finest = max(candidates, key=lambda layer: len(layer.dates))
-        return covering([source.raster.grid for source in finest.sources if pixel_size(source.raster.grid) <= limit])
+        grid = covering([source.raster.grid for source in finest.sources if pixel_size(source.raster.grid) <= limit])
+        grid = cropped(grid, self.area)
+        require_within_limit(max(grid.shape.yx), "pixels a side", self.path)
+        return grid
 
     def require(self, bands: Bands, static: Collection[str]) -> None:
         """Refuse layers that do not fit a model with these bands and static modalities."""
@@ -51,8 +55,8 @@ class Scene:
         return sum(layer.images * (4 * len(bands[name]) + 1) for name, layer in self.layers.items())
 
     def read(self, grid: GeoBox, bands: Bands) -> Sample:
-        hidden: dict[int, np.ndarray] = {}
-        return {name: layer.read(grid, bands[name], hidden) for name, layer in self.layers.items()}
+        reading = Reading(grid)
+        return {name: layer.read(reading, bands[name]) for name, layer in self.layers.items()}
 
 
 def folder_name(folder: Path) -> str:

@@ -1,11 +1,13 @@
 """The modalities and bands that we know by name."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-Kind = Literal["optical", "radar", "weather", "terrain", "classes"]
+from terraflow.stated import Kind
+
 Unit = Literal["reflectance x 10,000", "dB", "0-255", "metres"]
 
 
@@ -17,6 +19,8 @@ class Sensor:
 
 
 _L1C = ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12")
+# What every Landsat since the fourth, and Sentinel-2, have in common.
+SIX_BANDS = ("BLUE", "GREEN", "RED", "NIR", "SWIR1", "SWIR2")
 
 # A product comes before what it is made from, because `S2L2A_20200101_NDVI.tif` holds NDVI.
 SENSORS = {
@@ -24,11 +28,16 @@ SENSORS = {
     "RGB": Sensor(("RED", "GREEN", "BLUE"), "optical", "0-255"),
     "S2L2A": Sensor(tuple(band for band in _L1C if band != "B10"), "optical", "reflectance x 10,000"),
     "S2L1C": Sensor(_L1C, "optical", "reflectance x 10,000"),
+    "LANDSATC2": Sensor(SIX_BANDS, "optical", "reflectance x 10,000"),
+    "HLS30": Sensor(SIX_BANDS, "optical", "reflectance x 10,000"),
     "S1RTC": Sensor(("VV", "VH"), "radar", "dB"),
     "S1GRD": Sensor(("VV", "VH"), "radar", "dB"),
     "DEM": Sensor(("DEM",), "terrain", "metres"),
 }
-CLOUD_MASKS = ("CLM", "SCL")
+SENTINEL_2 = ("S2L2A", "S2L1C")
+# These say nothing of any image but the one that they come with.
+QUALITY_BITS = ("QA_PIXEL", "Fmask")
+CLOUD_MASKS = ("CLM", "SCL", *QUALITY_BITS)
 
 _KIND_WORDS: dict[Kind, set[str]] = {
     "radar": {"RADAR", "SAR", "S1", "S1A", "S1B", "S1C", "S1D", "SENTINEL1", "S1GRD", "S1RTC", "VV", "VH", "HH", "HV"},
@@ -52,8 +61,9 @@ _S2_NICKNAMES = {
 }
 _BAND_SPELLINGS = {
     **{name: band for band, names in _S2_NICKNAMES.items() for name in [*names.split(), band.replace("B0", "B")]},
-    **{"R": "RED", "G": "GREEN", "B": "BLUE", "B08A": "B8A"},
+    **{"R": "RED", "G": "GREEN", "B": "BLUE", "B08A": "B8A", "ELEVATION": "DEM"},
 }
+_OTHER_SPELLINGS = {"NIR08": "NIR", "SWIR16": "SWIR1", "SWIR22": "SWIR2"}
 
 
 def squeezed(name: str) -> str:
@@ -90,5 +100,37 @@ def numbered_bands(count: int) -> tuple[str, ...]:
 
 def band_name(modality: str, name: str) -> str:
     """Our spelling of a known sensor's band (`b2` and `blue` are B02); any other name as it is."""
-    spellings = (squeezed(name), _BAND_SPELLINGS.get(squeezed(name)))
-    return next((band for band in (*usual_bands(modality), *CLOUD_MASKS) if band in spellings), name)
+    text = re.sub(r"(?<=.{3})[126]0M$", "", squeezed(name))
+    spellings = (text, _BAND_SPELLINGS.get(text), _OTHER_SPELLINGS.get(text))
+    masks = CLOUD_MASKS if modality in SENSORS else ("CLM", "SCL")
+    return next((band for band in (*usual_bands(modality), *masks) if squeezed(band) in spellings), name)
+
+
+def sensor_and_band(name: str) -> tuple[str, str] | None:
+    """Both parts of a name such as `S2-L2A-B04`."""
+    for gap in re.finditer(r"[\W_]", name):
+        sensor = squeezed(name[: gap.start()])
+        if sensor in SENSORS and (band := band_name(sensor, name[gap.end() :])) in (*usual_bands(sensor), *CLOUD_MASKS):
+            return sensor, band
+    return None
+
+
+def sensor_with(names: Collection[str], preferred: Collection[str] = ()) -> dict[str, str]:
+    """The sensor of each name that is a band, for data that does not say what it is."""
+    spelled = {squeezed(name) for name in names}
+    found = {}
+    if any(re.fullmatch(r"B0\d|B8A|SCL|REDEDGE\d", name) for name in spelled):
+        level = "S2L1C" if {"B10", "CIRRUS"} & spelled else "S2L2A"
+        found[level] = SENTINEL_2 if level == "S2L2A" and "SCL" not in spelled else (level,)
+    found["S1GRD"] = ("S1GRD", "S1RTC")
+    sensors = [next((each for each in (usual, *alike) if each in preferred), usual) for usual, alike in found.items()]
+    return {name: sensor for sensor in sensors for name in names if band_name(sensor, name) in usual_bands(sensor)}
+
+
+def in_band_order(modality: str, bands: Collection[str]) -> tuple[str, ...]:
+    usual = usual_bands(modality)
+    return (*(band for band in usual if band in bands), *sorted(set(bands) - set(usual)))
+
+
+def unit_of(modality: str) -> Unit | None:
+    return SENSORS[modality].unit if modality in SENSORS else None

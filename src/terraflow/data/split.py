@@ -8,7 +8,7 @@ from odc.geo.geobox import GeoBox
 from scipy.sparse import csr_array
 
 from terraflow.data.grid import find_places
-from terraflow.data.labels import CELL, LabelIndex
+from terraflow.data.labels.index import CELL, LabelIndex
 from terraflow.errors import UserError
 
 ENOUGH_SCENES = 5

@@ -1,60 +1,101 @@
-"""From a file's numbers to its sensor's unit."""
+"""From stored numbers to a sensor's unit: by what is stated or stored, and then by the values themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from terraflow.data.raster import Gaps, Raster
-from terraflow.data.scene_file import SCENE_FILE, Stated
-from terraflow.data.sensors import SENSORS
+from terraflow.data.sensors import SENTINEL_2, unit_of, words
 from terraflow.errors import UserError
+from terraflow.stated import SCENE_FILE, Stated
 
 USUAL_FILLS = (-9999.0, -32768.0)
+REFLECTANCE = "reflectance x 10,000"
 
 
 @dataclass(frozen=True)
 class Conversion:
-    gaps: Gaps
+    """For some bands. Its methods take values with the band on the first axis."""
+
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
-    to_decibels: bool = False
-    remark: str | None = None
+    fills: tuple[float, ...] = ()
+    valid: tuple[float, float] | None = None
+    decibels_per_decade: int = 0
+    factor: float = 1  # what the scales and offsets include, to get from their own unit to the sensor's
+    remarks: tuple[str, ...] = ()
 
-    def apply(self, values: np.ndarray, index: int) -> np.ndarray:
-        scale, offset = self.scales[index - 1], self.offsets[index - 1]
-        if (scale, offset) != (1, 0):
-            values = values * scale + offset
-        return 10 * np.log10(np.where(values > 0, values, np.nan)) if self.to_decibels else values
+    def of(self, positions: list[int]) -> "Conversion":
+        scales, offsets = (tuple(numbers[each] for each in positions) for numbers in (self.scales, self.offsets))
+        return replace(self, scales=scales, offsets=offsets)
+
+    def apply(self, stored: np.ndarray) -> np.ndarray:
+        values = stored.copy()
+        for fill in self.fills:
+            values[stored == fill] = np.nan
+        if self.valid:
+            values[(stored < self.valid[0]) | (stored > self.valid[1])] = np.nan
+        for plane, scale, offset in zip(values, self.scales, self.offsets, strict=True):
+            if (scale, offset) != (1, 0):
+                plane[...] = plane * np.float64(scale) + offset
+        if self.decibels_per_decade:
+            return np.asarray(self.decibels_per_decade * np.log10(np.where(values > 0, values, np.nan)))
+        return values
 
 
-def find_conversion(raster: Raster, index: int, modality: str, stated: Stated) -> Conversion:
-    """Apply the stated or stored scale, then judge the unit from the values of the band at `index`."""
-    unit = SENSORS[modality].unit if modality in SENSORS else None
-    fills = USUAL_FILLS if stated.nodata is None else (*USUAL_FILLS, stated.nodata)
-    gaps = Gaps(fills, zero_in_all_bands=unit in ("reflectance x 10,000", "dB"))
-    scales, offsets = raster.scales, raster.offsets
+def zero_is_a_gap(modality: str) -> bool:
+    """Where every band is 0, that is."""
+    return unit_of(modality) in (REFLECTANCE, "dB")
+
+
+def declared_conversion(
+    modality: str, stated: Stated, dtype: str, scales: tuple[float, ...], offsets: tuple[float, ...]
+) -> Conversion:
     if stated.scale is not None or stated.offset is not None:
         scales, offsets = (stated.scale or 1.0,) * len(scales), (stated.offset or 0.0,) * len(scales)
-    plain = Conversion(gaps, scales, offsets)
-    if unit in (None, "metres") or not (values := plain.apply(raster.glimpse(index, gaps), index)).size:
-        return plain
+    fills = list(USUAL_FILLS) if stated.nodata is None else [*USUAL_FILLS, stated.nodata]
+    if dtype == "uint16" or zero_is_a_gap(modality):
+        fills.append(65535)
+    # With an offset, a stored 0 would be a reflectance far below nothing.
+    if unit_of(modality) == REFLECTANCE and min(offsets) < 0:
+        fills.append(0)
+    return Conversion(scales, offsets, tuple(fills), stated.valid)
 
-    typical = float(np.median(values))
-    fractional = raster.dtype.startswith("float") or scales[index - 1] != 1
-    if unit == "reflectance x 10,000" and fractional and np.abs(values).max() < 7:
-        scaled = [tuple(10_000 * number for number in numbers) for numbers in (scales, offsets)]
-        return Conversion(gaps, scaled[0], scaled[1], remark="reflectance in 0-1 is multiplied by 10,000")
-    if unit == "dB" and 0 < typical < 5 and values.min() > -0.1 and fractional:
-        return Conversion(gaps, scales, offsets, to_decibels=True, remark="linear backscatter is converted to dB")
-    plausible = {
-        "reflectance x 10,000": (raster.dtype != "uint8" or fractional) and typical > -500,
-        "dB": -60 < typical < 0 or (0 <= typical < 20 and values.min() < -0.1),
-        "0-255": values.max() <= 255 and (values.max() > 1.5 or not fractional),
-    }
-    if not plausible[unit]:
-        raise UserError(
-            f"{raster.path} holds {raster.dtype} values around {typical:.4g}, and {modality} is in {unit}.\n"
-            f"State how to convert them in {SCENE_FILE}:  {modality}: {{scale: ..., offset: ...}}\n"
-            f"or give the files another name than {modality}, to use them as a modality of their own."
+
+def checked_conversion(
+    declared: Conversion, stored: np.ndarray, dtype: str, modality: str, stated: Stated, where: object
+) -> Conversion:
+    """Correct what a sample of the stored numbers shows for certain, and refuse what can't be in the unit."""
+    values = declared.apply(stored)
+    if not (values := values[np.isfinite(values)]).size:
+        return declared
+    unit, (low, typical, high) = unit_of(modality), np.sort(values)[[0, values.size // 2, -1]]
+    fractional = dtype.startswith("float") or declared.scales[0] != 1
+    if {"NDVI", "EVI"} & words(modality) and not dtype.startswith("float") and not declared.valid:
+        return replace(declared, valid=(-10_000, 10_000)) if abs(np.nanmedian(stored)) <= 10_000 else declared
+    if unit == REFLECTANCE and fractional and abs(typical) < 2 and np.mean(np.abs(values) < 7) > 0.99:
+        scales, offsets = (tuple(10_000 * each for each in numbers) for numbers in (declared.scales, declared.offsets))
+        remarks = ("reflectance in 0-1 is multiplied by 10,000",) * (max(scales) > 10)
+        return replace(declared, scales=scales, offsets=offsets, factor=10_000, remarks=declared.remarks + remarks)
+    linear = fractional and 0 < typical < 5 and low > -0.1
+    if stated.backscatter in ("power", "amplitude") or (unit == "dB" and linear and not stated.backscatter):
+        declared = replace(
+            declared,
+            decibels_per_decade=20 if stated.backscatter == "amplitude" else 10,
+            remarks=(*declared.remarks, "linear backscatter is converted to dB"),
         )
-    return plain
+        low, typical = declared.decibels_per_decade * np.log10(np.maximum([low, typical], 1e-10))
+    # An offset that is declared and already gone is put right later, and leaves values just above -1000.
+    lowest = -998 if modality in SENTINEL_2 and declared.offsets[0] == -1000 else -500
+    plausible = {
+        REFLECTANCE: (dtype != "uint8" or fractional) and lowest < typical < 25_000,
+        "dB": -60 < typical < 0 or (0 <= typical < 20 and low < -0.1),
+        "0-255": high <= 255 and (high > 1.5 or not fractional),
+    }
+    if not plausible.get(unit or "", True):
+        example = "scale: ..., backscatter: amplitude" if unit == "dB" else "scale: ..., offset: ..."
+        raise UserError(
+            f"{where} holds {dtype} values around {np.median(values):.4g}, and {modality} is in {unit}.\n"
+            f"State how to convert them in {SCENE_FILE}:  {modality}: {{{example}}}\n"
+            f"or give the data another name than {modality}, to use it as a modality of its own."
+        )
+    return declared

@@ -77,7 +77,8 @@ class Blocks:
         corners = [(y, x) for y, x in product(tops, lefts) if seen[y : y + window, x : x + window].any()]
 
         sums = np.zeros((len(self.config.classes), tops[-1] + window, lefts[-1] + window), np.float32)
-        tokens = sum(len(layer.values) for layer in sample.values()) * window**2 // PIXELS_PER_TOKEN
+        images = sum(layer.valid.any(axis=(1, 2)).sum() for layer in sample.values())
+        tokens = max(int(images), 1) * window**2 // PIXELS_PER_TOKEN
         size, weights = max(1, self.engine.tokens_per_batch // tokens), taper(window)
         for batch in (corners[start : start + size] for start in range(0, len(corners), size)):
             results = self.engine([cut(sample, y, x, window) for y, x in batch])

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from terraflow.caching import cache_folder
 from terraflow.staging import staged
 
 # OpenVINO reports its use over the network, unless this module cannot be imported.
@@ -50,7 +50,7 @@ class Compiled(nn.Module):
         ]
         code = [file.read_bytes() for file in sorted(files("terraflow.nn").iterdir(), key=str) if file.is_file()]
         identity = repr((self.key, type(self.module).__name__, shapes, openvino.__version__, code))
-        path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.xml"
+        path = cache_folder() / "engines" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.xml"
         with suppress(RuntimeError):
             return openvino.Core().read_model(path)
 
@@ -64,10 +64,6 @@ class Compiled(nn.Module):
         with suppress(OSError, RuntimeError):
             _store(graph, path)
         return graph
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("TERRAFLOW_CACHE") or user_cache_path("terraflow")) / "engines"
 
 
 def _store(graph: Any, path: Path) -> None:

@@ -1,17 +1,20 @@
 """The files of a map: their names, types and pixel values."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from terraflow.data.raster import Colours, output_kind
-from terraflow.data.survey import GEOTIFF
+from terraflow.data.colours import Colours
+from terraflow.data.formats import GEOTIFF
+from terraflow.data.raster_file import LEGEND_TAG, output_kind
 from terraflow.errors import UserError
 from terraflow.models.config import ModelConfig
 
 KINDS = ("map", "confidence", "probabilities")
+CAUTION_TAG = "TERRAFLOW_CAUTION"
 OTHER_FORMATS = (".csv", ".gpkg", ".jp2", ".jpg", ".nc", ".png", ".shp", ".zarr")
 
 
@@ -23,19 +26,23 @@ class Product:
     bands: tuple[str, ...]
     from_probabilities: Callable[[np.ndarray], np.ndarray]
     colours: Colours = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
 
 
-def products(config: ModelConfig, probabilities: bool) -> list[Product]:
+def products(config: ModelConfig, probabilities: bool, cautions: Sequence[str]) -> list[Product]:
     codes = np.array(config.classes)
     dtype, nodata = _class_type(config.classes)
     # GeoTIFF has colour tables for these two types only.
     colours = config.colours if dtype in ("uint8", "uint16") else {}
+    tags = {LEGEND_TAG: json.dumps(config.legend)} if config.legend else {}
+    tags |= {CAUTION_TAG: " ".join(cautions)} if cautions else {}
     wanted = [
-        Product("map", dtype, nodata, ("class",), lambda chances: codes[chances.argmax(axis=0)][None], colours),
+        Product("map", dtype, nodata, ("class",), lambda chances: codes[chances.argmax(axis=0)][None], colours, tags),
         Product("confidence", "uint8", 255, ("confidence",), lambda chances: np.rint(100 * chances.max(axis=0))[None]),
     ]
     if probabilities:
-        wanted.append(Product("probabilities", "float32", np.nan, tuple(map(str, codes)), lambda chances: chances))
+        names = tuple(config.legend.get(code, str(code)) for code in config.classes)
+        wanted.append(Product("probabilities", "float32", np.nan, names, lambda chances: chances))
     return wanted
 
 
@@ -50,6 +57,10 @@ def _class_type(classes: Sequence[int]) -> tuple[str, int]:
 
 def product_path(map_path: Path, kind: str) -> Path:
     return map_path if kind == "map" else map_path.with_suffix(f".{kind}{map_path.suffix}")
+
+
+def parcels_path(map_path: Path) -> Path:
+    return map_path.with_suffix(".parcels.gpkg")
 
 
 def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
@@ -68,6 +79,11 @@ def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
     for path in paths.values():
         for kind in KINDS:
             _refuse_foreign(product_path(path, kind))
+        if parcels_path(path).exists():
+            from terraflow.mapping.parcels import is_our_summary
+
+            if not is_our_summary(parcels_path(path)):
+                raise UserError(f"terraflow did not write {parcels_path(path)}. Choose another --out, or remove it.")
     return list(paths.values())
 
 

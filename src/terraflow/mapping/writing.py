@@ -14,9 +14,10 @@ from rasterio.errors import RasterioError
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
-from terraflow.data.raster import OUTPUT_TAG
+from terraflow.data.raster_file import OUTPUT_TAG
+from terraflow.data.resampling import profile
 from terraflow.errors import UserError
-from terraflow.mapping.products import KINDS, Product, product_path
+from terraflow.mapping.products import KINDS, Product, parcels_path, product_path
 from terraflow.staging import staged
 
 Block = tuple[int, int, np.ndarray]  # top, left, probabilities
@@ -24,7 +25,9 @@ Block = tuple[int, int, np.ndarray]  # top, left, probabilities
 GDAL_CACHE_BYTES = 256 * 2**20
 
 
-def write_map(path: Path, products: Sequence[Product], blocks: Iterable[Block], grid: GeoBox, final: GeoBox) -> None:
+def write_map(
+    path: Path, products: Sequence[Product], blocks: Iterable[Block], grid: GeoBox, final: GeoBox, parcels: Any = None
+) -> None:
     """The blocks lie on `grid` and the files on `final`. Earlier files stay until all the new ones are whole."""
     try:
         with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), staged(path.parent) as scratch:
@@ -34,10 +37,17 @@ def write_map(path: Path, products: Sequence[Product], blocks: Iterable[Block], 
             for draft, product in zip(drafts, products, strict=True):
                 whole = draft if grid == final else _resampled(draft, product, final)
                 _publish(whole, scratch / product_path(path, product.kind).name, product)
+            if parcels is not None:
+                from terraflow.mapping.parcels import write_parcels
+
+                new = scratch / path.name
+                write_parcels(parcels, new, product_path(new, "confidence"), parcels_path(new))
     except (RasterioError, CPLE_BaseError) as error:
         raise UserError(f"{path} could not be written ({error}). Check that its disk has room.") from error
 
     # What described the replaced map would be taken to describe this one.
+    if parcels is None:
+        parcels_path(path).unlink(missing_ok=True)
     for kind in KINDS:
         companion = product_path(path, kind)
         if kind not in (product.kind for product in products):
@@ -76,10 +86,10 @@ def _publish(draft: Path, path: Path, product: Product) -> None:
 
 def _create(path: Path, product: Product, grid: GeoBox) -> Any:
     file = rasterio.open(
-        path, "w", driver="GTiff", width=grid.width, height=grid.height, crs=str(grid.crs), transform=grid.affine,
-        count=len(product.bands), dtype=product.dtype, nodata=product.nodata, tiled=True, bigtiff="if_safer",
+        path, "w", driver="GTiff", count=len(product.bands), dtype=product.dtype, nodata=product.nodata, tiled=True,
+        bigtiff="if_safer", **profile(grid),
     )  # fmt: skip
-    file.update_tags(**{OUTPUT_TAG: product.kind})
+    file.update_tags(**{OUTPUT_TAG: product.kind}, **product.tags)
     file.descriptions = product.bands
     if product.colours:
         file.write_colormap(1, product.colours)

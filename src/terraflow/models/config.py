@@ -4,10 +4,20 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from terraflow.data.raster import Colours
-from terraflow.settings import SizeName, Strict, WindowSide
+from terraflow.data.colours import Colours
+from terraflow.schema import Strict
+from terraflow.settings import SizeName, WindowSide
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class Familiar(Strict):
+    """What the training data was like: each band's 1st, 50th and 99th percentile, and the months with clear images."""
+
+    low: tuple[float, ...]
+    middle: tuple[float, ...]
+    high: tuple[float, ...]
+    months: tuple[Annotated[int, Field(ge=1, le=12)], ...]
 
 
 class Modality(Strict):
@@ -16,6 +26,7 @@ class Modality(Strict):
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
     static: bool
+    familiar: Familiar | None = None  # format 1 has none
 
     @model_validator(mode="after")
     def _one_statistic_per_band(self) -> Self:
@@ -25,7 +36,7 @@ class Modality(Strict):
 
 
 class ModelConfig(Strict):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     task: Literal["classify"] = "classify"
     size: SizeName
     fusion: Literal["early", "late"]
@@ -34,6 +45,7 @@ class ModelConfig(Strict):
     pixel_size: PositiveFloat  # metres on the ground
     modalities: Annotated[dict[str, Modality], Field(min_length=1)]
     classes: Annotated[tuple[int, ...], Field(min_length=2)]
+    legend: dict[int, str] = Field(default={})  # of text classes
     colours: Colours
 
     @property

@@ -16,7 +16,8 @@ from terraflow.models.pretrained import Pretrained, from_model
 from terraflow.nn.backbone import Backbone, Fusion
 from terraflow.nn.series import Series
 from terraflow.nn.sizes import PATCH, SIZES
-from terraflow.settings import AnyPath, SizeName
+from terraflow.schema import AnyPath
+from terraflow.settings import SizeName
 
 if TYPE_CHECKING:
     from jaxtyping import Float

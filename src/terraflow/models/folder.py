@@ -12,7 +12,7 @@ from terraflow.errors import UserError
 from terraflow.models.config import FORMAT_VERSION, ModelConfig
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import SIZES
-from terraflow.settings import faults
+from terraflow.schema import faults
 from terraflow.staging import staged
 
 CONFIG, WEIGHTS, REPORT = "config.json", "model.safetensors", "report.html"

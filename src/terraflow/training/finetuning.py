@@ -80,7 +80,7 @@ class Finetuning(LightningModule):
             raise UserError("No label held out for validation was ever seen clear. Check the cloud masks and nodata.")
         record = self.record
         record.losses.append(loss)
-        record.mious.append(Scores.of(np.arange(len(confusion)), confusion).miou)
+        record.mious.append(Scores.of(np.arange(len(confusion)), confusion, {}).miou)
         epoch = len(record.mious)
         # On few held-out labels, a barely trained network can lead by luck: the first quarter does not compete.
         if epoch <= max(self.plan.epochs // 4, 1) or record.mious[-1] >= record.mious[record.best_epoch - 1]:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median_low
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from terraflow.data.doubts import scale_doubt
 from terraflow.data.grid import at_pixel_size, overlap, part, pixel_size, whereabouts
-from terraflow.data.labels import CELL, LabelIndex, index_labels, open_labels, read_codes, refuse_too_many
-from terraflow.data.layer import in_band_order
+from terraflow.data.labels.base import Labels
+from terraflow.data.labels.index import CELL, LabelIndex, index_labels
+from terraflow.data.limits import require_within_limit
 from terraflow.data.observations import Observations, Sample, cut, observed
-from terraflow.data.raster import Raster
+from terraflow.data.reading import Reading
 from terraflow.data.scene import Bands, Scene
+from terraflow.data.sensors import in_band_order
 from terraflow.data.split import split_labels
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
@@ -27,7 +29,7 @@ class Site:
     """One labelled scene. It is kept in memory if `resident`, and otherwise read window by window."""
 
     scene: Scene
-    labels: Raster
+    labels: Labels
     grid: GeoBox
     bands: Bands
     classes: np.ndarray
@@ -39,6 +41,13 @@ class Site:
         self._whole = self._read(self.grid) if self.resident else None
         self._held_out = np.zeros([-(-length // CELL) for length in self.grid.shape.yx], bool)
         self._held_out[tuple(self.validation_cells.T)] = True
+
+    @property
+    def images(self) -> list[int]:
+        """Of each modality. Where it is known which are wholly hidden, those do not count."""
+        if self._whole:
+            return [int(layer.valid.any(axis=(1, 2)).sum()) for layer in self._whole[0].values()]
+        return [layer.images for layer in self.scene.layers.values()]
 
     def window(self, top: int, left: int, side: int, validation: bool) -> tuple[Sample, np.ndarray]:
         """The imagery, and each pixel's class index if it is on the wanted side of the split."""
@@ -57,10 +66,10 @@ class Site:
     def imagery(self, modality: str, top: int, left: int, side: int) -> Observations:
         if self._whole:
             return self._whole[0][modality].take(slice(top, top + side), slice(left, left + side))
-        return self.scene.layers[modality].read(part(self.grid, top, left, side, side), self.bands[modality], {})
+        return self.scene.layers[modality].read(Reading(part(self.grid, top, left, side, side)), self.bands[modality])
 
     def _read(self, grid: GeoBox) -> tuple[Sample, np.ndarray]:
-        sample, codes = self.scene.read(grid, self.bands), read_codes(self.labels, grid)
+        sample, codes = self.scene.read(grid, self.bands), self.labels.read(grid)
         usable = observed(sample) & np.isin(codes, self.classes)
         return sample, np.where(usable, self.classes.searchsorted(codes), IGNORE).astype(np.int16)
 
@@ -75,56 +84,57 @@ class Ground:
     split: str
 
 
-def survey_ground(scenes: Sequence[Scene], label_paths: Sequence[Path], share: float, seed: int) -> Ground:
+def survey_ground(scenes: Sequence[Scene], all_labels: Sequence[Labels | None], share: float, seed: int) -> Ground:
     metres = median_low(pixel_size(scene.grid) for scene in scenes)
-    labelled = _labelled(scenes, label_paths, metres)
+    labelled = _labelled(scenes, all_labels, metres)
     scenes, labels, grids, indexes = zip(*labelled, strict=True)
     classes = np.unique(np.concatenate([index.codes for index in indexes]))
-    refuse_too_many(classes, labels[0].path)
+    require_within_limit(len(classes), "classes", labels[0].path)
     if len(classes) < 2:
         raise UserError(
-            f"{labels[0].path} has only the class {classes[0]} (its nodata value is {labels[0].nodata}), and a map "
-            "needs two. Label the background too; if it is the nodata value, remove that tag."
+            f"{labels[0].path} has only the class {labels[0].legend.get(classes[0], classes[0])} in these scenes, and "
+            "a map needs two. Label the background too; if it is a raster's nodata value, remove that tag."
         )
     bands, static = _layout(scenes)
     split = split_labels(grids, indexes, share, seed)
 
     sites, room = [], MEMORY_FOR_SCENES
-    for (scene, raster, grid, index), held_out in zip(labelled, split.held_out, strict=True):
+    for (scene, own, grid, index), held_out in zip(labelled, split.held_out, strict=True):
         cells = np.column_stack([index.rows, index.columns])
         training, validation = (np.unique(cells[side], axis=0) for side in (~held_out, held_out))
         size = grid.height * grid.width * (scene.bytes_per_pixel(bands) + 2)
         if resident := size <= room:
             room -= size
-        sites.append(Site(scene, raster, grid, bands, classes, training, validation, resident))
+        sites.append(Site(scene, own, grid, bands, classes, training, validation, resident))
     return Ground(sites, tuple(classes.tolist()), bands, static, metres, split.method)
 
 
 def _labelled(
-    scenes: Sequence[Scene], label_paths: Sequence[Path], metres: float
-) -> list[tuple[Scene, Raster, GeoBox, LabelIndex]]:
-    rasters = {path: open_labels(path) for path in label_paths}
-    found, empty = [], []
-    for scene, path in zip(scenes, label_paths, strict=True):
-        raster, grid = rasters[path], at_pixel_size(scene.grid, metres)
-        # One file for several scenes may well miss some of them.
-        judged = scenes if len(rasters) == 1 else [scene]
-        if not overlap(raster.grid, grid) and not any(overlap(raster.grid, other.grid) for other in judged):
+    scenes: Sequence[Scene], all_labels: Sequence[Labels | None], metres: float
+) -> list[tuple[Scene, Labels, GeoBox, LabelIndex]]:
+    found, empty, remarks = [], [], []
+    pairs = list(zip(scenes, all_labels, strict=True))
+    # One file for several scenes may well miss some of them.
+    meets = {labels.path for scene, labels in pairs if labels and overlap(labels.grid, scene.grid)}
+    for scene, labels in pairs:
+        grid = at_pixel_size(scene.grid, metres)
+        if labels and labels.path not in meets:
             raise UserError(
-                f"{path} ({whereabouts(raster.grid)}) does not overlap {scene.folder} ({whereabouts(grid)}). "
+                f"{labels.path} ({whereabouts(labels.grid)}) does not overlap {scene.path} ({whereabouts(grid)}). "
                 "Check that these are the scene's labels, and that their CRS is right."
             )
-        index = index_labels(raster, grid)
-        if index.codes.size:
-            found.append((scene, raster, grid, index))
+        if labels and (index := index_labels(labels, grid)).codes.size:
+            found.append((scene, labels, grid, index))
+            remarks += labels.remarks(grid)
         else:
-            empty.append(scene.folder)
+            empty.append(scene.path)
     if not found:
-        raise UserError(
-            f"{label_paths[0]} has no labelled pixel inside {listing(empty, 3)}. Check its area and its nodata value."
-        )
+        where = next((labels.path for labels in all_labels if labels), "--labels")
+        raise UserError(f"{where} has no labelled pixel in {listing(empty, 3)}. Check its area and its nodata value.")
     if empty:
         note(f"Left out, as no labelled pixel lies in them: {listing(empty, 5)}")
+    for remark in list(dict.fromkeys(remarks))[:5]:
+        note(remark)
     return found
 
 
@@ -138,4 +148,9 @@ def _layout(scenes: Sequence[Scene]) -> tuple[Bands, set[str]]:
     static = {layer.name for layer in layers if layer.static}
     for scene in scenes:
         scene.require(bands, static)
+    for name in bands.keys() - static:
+        alike = [layer for layer in layers if layer.name == name]
+        looks = {place: look for layer in alike for place, look in layer.named_looks.items()}
+        if not all(layer.settled for layer in alike) and (doubt := scale_doubt(name, alike[0].kind, looks)):
+            raise UserError(doubt)
     return bands, static

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from terraflow.data.labels import CELL
+from terraflow.data.labels.index import CELL
 from terraflow.nn.sizes import PATCH
 from terraflow.nn.tokens import Subsampling
 from terraflow.settings import Settings
@@ -34,12 +34,12 @@ class Plan:
 
 
 def make_plan(ground: Ground, settings: Settings, pretrained: bool, epochs: int | None, seed: int) -> Plan:
-    images = max(sum(layer.images for layer in site.scene.layers.values()) for site in ground.sites)
+    images = max(1, *(sum(site.images) for site in ground.sites))
     area = CELL**2 * sum(len(site.training_cells) for site in ground.sites)
     window = settings.window or _window(ground, images, area, pretrained)
     batch_size = settings.batch_size or min(max(PIXELS_PER_BATCH // window**2, 4), 64)
     # A mean forgets which date came first. That matters most in short series, where concatenation loses no date.
-    longest = max(layer.images for site in ground.sites for layer in site.scene.layers.values())
+    longest = max(max(site.images) for site in ground.sites)
     pooling = settings.pooling or ("concat" if 1 < longest <= settings.concat_dates else "mean")
     epochs = epochs or EPOCHS
     return Plan(

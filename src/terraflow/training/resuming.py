@@ -18,13 +18,18 @@ FOLDER = ".training"
 def fingerprint(ground: Ground, *settings: object) -> str:
     """Changes with any input file or setting, so that two different runs are never mixed."""
     digest = hashlib.sha256(repr(settings).encode())
+    digest.update(repr([labels.version() for labels in dict.fromkeys(site.labels for site in ground.sites)]).encode())
     for site in ground.sites:
         acquisitions = [each for layer in site.scene.layers.values() for each in layer.acquisitions]
         rasters = [source.raster for each in acquisitions for source in each.sources]
-        rasters += [site.labels, *(mask.raster for each in acquisitions for mask in each.masks)]
-        files = [(raster.path.resolve(), (stat := raster.path.stat()).st_size, stat.st_mtime_ns) for raster in rasters]
+        rasters += [mask.raster for each in acquisitions for mask in each.masks]
+        files = [raster.version() for raster in dict.fromkeys(rasters)]
         readings = [
-            ([(source.bands, source.conversion) for source in each.sources], [mask.cloudy for mask in each.masks])
+            (
+                each.time,
+                [(source.bands, source.conversion) for source in each.sources],
+                [mask.cloudy for mask in each.masks],
+            )
             for each in acquisitions
         ]
         digest.update(repr((files, readings)).encode() + site.validation_cells.tobytes())

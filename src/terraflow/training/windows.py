@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from terraflow.data.labels import CELL
+from terraflow.data.labels.index import CELL
 from terraflow.data.observations import Sample
 from terraflow.models.config import Modality
 from terraflow.models.preparation import Inputs, prepare

@@ -1,31 +1,36 @@
 """Arguments that several verbs take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+from terraflow.data.formats import ARCHIVES, RASTER_FILES, YAML, is_cube, is_table, is_xarray
 from terraflow.errors import UserError
-from terraflow.settings import AnyPath
+from terraflow.schema import AnyPath
 
-Paths = AnyPath | Iterable[AnyPath]
+# A path, an xarray object, a dictionary of those by modality, or a DataFrame; or a list of any of them.
+Data = AnyPath | Any | Iterable[AnyPath | Any]
 Day = date | str | None
 
 
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
+def as_list(data: Data) -> list[Any]:
+    """Paths become Path, and objects stay as they are."""
+    single = isinstance(data, str | PathLike | Mapping) or is_xarray(data) or is_table(data)
+    items = data if isinstance(data, Iterable) and not single else [data]
+    return [Path(item) if isinstance(item, str | PathLike) else item for item in items]
 
 
-def scene_folders(data: Paths) -> list[Path]:
-    """The folders, each once and in an order that does not depend on the order given."""
-    folders = {folder.resolve(): folder for folder in as_paths(data)}
-    if not folders:
-        raise UserError("No scene was given. Give at least one folder of GeoTIFFs.")
-    for folder in folders.values():
-        if not folder.is_dir():
-            cause = "is a file" if folder.exists() else "does not exist"
-            raise UserError(f"{folder} {cause}. Give scenes: folders of GeoTIFFs, one for each area.")
-    return [folders[key] for key in sorted(folders)]
+def origins_of(data: Data) -> list[Any]:
+    """Paths come once each, in an order that does not depend on the order given. Objects follow in theirs."""
+    items = as_list(data)
+    if not items:
+        raise UserError("No scene was given. Give at least one folder of rasters.")
+    for item in items:
+        _require_data(item)
+    paths = {item.resolve(): item for item in items if isinstance(item, Path)}
+    return [*(paths[key] for key in sorted(paths)), *(item for item in items if not isinstance(item, Path))]
 
 
 def as_date(day: Day, option: str) -> date | None:
@@ -33,3 +38,16 @@ def as_date(day: Day, option: str) -> date | None:
         return None if day is None else datetime.fromisoformat(str(day)).date()
     except ValueError as error:
         raise UserError(f"{option} {day} is not a date. Write it as YYYY-MM-DD.") from error
+
+
+def _require_data(item: object) -> None:
+    if not isinstance(item, Path):
+        cubes = item.values() if isinstance(item, dict) else [item]
+        if not is_table(item) and not all(map(is_xarray, cubes)):
+            raise UserError(f"Data can't be a {type(item).__name__}. Give paths, xarray objects or a DataFrame.")
+    elif not item.exists():
+        raise UserError(f"{item} does not exist. Give scenes, such as a folder of rasters for each area, or a table.")
+    elif item.is_file() and not (
+        is_cube(item) or is_table(item) or item.suffix.lower() in (*RASTER_FILES, *ARCHIVES, *YAML)
+    ):
+        raise UserError(f"{item} is a file, and neither imagery nor a table. Give a folder of rasters for each area.")

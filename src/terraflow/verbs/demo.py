@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from terraflow.assessment.picture import draw_panels
-from terraflow.data.labels import read_codes
-from terraflow.data.raster import open_raster
+from terraflow.data.raster_file import open_raster
 from terraflow.datasets.simulated import CLASSES, COLOURS, simulate_farmland
 from terraflow.errors import UserError
 from terraflow.progress import note
-from terraflow.settings import AnyPath
+from terraflow.schema import AnyPath
 from terraflow.verbs.evaluate import evaluate
 from terraflow.verbs.predict import predict
 from terraflow.verbs.train import train
@@ -38,9 +37,9 @@ def demo(out: AnyPath = "terraflow-demo") -> dict[str, Any]:
     image = open_raster(sorted((scene / "S2L2A").iterdir())[2])
     panels = {
         f"Optical image of {image.path.stem}": image.read(image.grid, (3, 2, 1)) / 2200,
-        "Training labels": read_codes(open_raster(training_labels), image.grid),
-        "Map": read_codes(open_raster(map_path), image.grid),
-        "Held-out labels": read_codes(open_raster(test_labels), image.grid),
+        "Training labels": open_raster(training_labels).read(image.grid, codes=True)[0],
+        "Map": open_raster(map_path).read(image.grid, codes=True)[0],
+        "Held-out labels": open_raster(test_labels).read(image.grid, codes=True)[0],
     }
     draw_panels(picture, f"Simulated farmland: mIoU {scores['miou']:.2f} on held-out ground", panels, COLOURS, CLASSES)
     return scores

@@ -1,14 +1,15 @@
 """`terraflow predict`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from terraflow.data.folder import open_scenes
-from terraflow.data.scene import folder_name
-from terraflow.data.survey import Selection
-from terraflow.errors import listing
+from terraflow.data.scene import Scene
+from terraflow.data.sources.image import Selection
+from terraflow.data.sources.opening import open_scenes
+from terraflow.errors import UserError, listing
 from terraflow.mapping.blocks import Blocks
 from terraflow.mapping.engine import Engine
 from terraflow.mapping.products import map_paths, products
@@ -16,28 +17,34 @@ from terraflow.mapping.writing import Block, write_map
 from terraflow.models.folder import load_model
 from terraflow.models.suitability import check_scene
 from terraflow.progress import note, progress_bar
-from terraflow.settings import AnyPath, Config, read_settings
-from terraflow.verbs.arguments import Day, Paths, as_date, scene_folders
+from terraflow.schema import AnyPath
+from terraflow.settings import Config, read_settings
+from terraflow.verbs.arguments import Data, Day, as_date, as_list, origins_of
 
 
 def predict(
     model: AnyPath,
-    data: Paths,
+    data: Data,
     out: AnyPath,
     *,
     probabilities: bool = False,
     start: Day = None,
     end: Day = None,
+    parcels: AnyPath | Any = None,
     config: Config = None,
 ) -> list[Path]:
     """Map each scene, and return the maps' paths. `out` is a `.tif` for one scene, or a folder."""
-    settings, folders, loaded = read_settings(config), scene_folders(data), load_model(Path(model))
-    if unused := sorted(settings.model_fields_set - {"precision"}):
+    settings, origins, loaded = read_settings(config), origins_of(data), load_model(Path(model))
+    if unused := sorted(settings.model_fields_set - {"precision", "data", "table", "labels"}):
         note(f"These settings are for training, and the model has its own: {listing(unused)}")
-    paths = map_paths(Path(out), [folder_name(folder) for folder in folders])
-    scenes = open_scenes(folders, Selection(as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities))
-    for scene in scenes:
-        check_scene(scene, loaded.config)
+    period = as_date(start, "--start"), as_date(end, "--end")
+    scenes = open_scenes(origins, Selection(*period, loaded.config.modalities, description=settings.data))
+    paths = map_paths(Path(out), [scene.name for scene in scenes])
+    cautions = [check_scene(scene, loaded.config) for scene in scenes]
+    for scene, reasons in zip(scenes, cautions, strict=True):
+        if reasons:
+            note(f"Expect a worse map of {scene.path}. {' '.join(reasons)}")
+    shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
 
     engine = Engine(loaded, exact=settings.precision == "float32")
     all_blocks = [Blocks(engine, scene) for scene in scenes]
@@ -51,8 +58,19 @@ def predict(
                 seen = seen or not np.isnan(block[0]).all()
                 bar.advance(task)
             if not seen:
-                note(f"{blocks.scene.folder} has no clear pixel, so its map is all nodata.")
+                note(f"{blocks.scene.path} has no clear pixel, so its map is all nodata.")
 
-        for path, blocks in zip(paths, all_blocks, strict=True):
-            write_map(path, products(loaded.config, probabilities), computed(blocks), blocks.grid, blocks.scene.grid)
+        for path, blocks, reasons in zip(paths, all_blocks, cautions, strict=True):
+            files = products(loaded.config, probabilities, reasons)
+            write_map(path, files, computed(blocks), blocks.grid, blocks.scene.grid, shapes)
     return paths
+
+
+def _open_parcels(source: Any, scenes: Sequence[Scene]) -> Any:
+    from terraflow.data.shapes import name_of, read_shapes, shapes_under
+
+    shapes = read_shapes(source)
+    if not any(shapes_under(shapes.geometry, scene.grid)[0].size for scene in scenes):
+        places = listing((scene.path for scene in scenes), 3)
+        raise UserError(f"No parcel of {name_of(source)} lies in {places}. Check that its CRS is right.")
+    return shapes

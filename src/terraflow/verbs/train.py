@@ -11,10 +11,10 @@ from pydantic import NonNegativeInt, PositiveInt
 from terraflow.assessment.report import training_report
 from terraflow.assessment.scores import Scores
 from terraflow.data.colours import class_colours
-from terraflow.data.folder import open_scenes
-from terraflow.data.labels import find_labels
+from terraflow.data.labels.opening import LabelReader, LabelSource
 from terraflow.data.sensors import modality_name
-from terraflow.data.survey import Selection
+from terraflow.data.sources.image import Selection
+from terraflow.data.sources.opening import open_scenes
 from terraflow.errors import UserError, listing
 from terraflow.models.config import ModelConfig
 from terraflow.models.encoder import find_pretrained
@@ -22,13 +22,14 @@ from terraflow.models.folder import build_network, require_room_for_model, save_
 from terraflow.models.pretrained import Pretrained
 from terraflow.nn.random_start import start_from_cells
 from terraflow.progress import note
-from terraflow.settings import AnyPath, Config, SizeName, Strict, read_settings, validated
+from terraflow.schema import AnyPath, Strict, validated
+from terraflow.settings import Config, SizeName, read_settings
 from terraflow.training.fitting import fit
 from terraflow.training.ground import survey_ground
 from terraflow.training.plan import make_plan
 from terraflow.training.resuming import checkpoint_for, fingerprint
 from terraflow.training.statistics import describe_modalities
-from terraflow.verbs.arguments import Day, Paths, as_date, scene_folders
+from terraflow.verbs.arguments import Data, Day, as_date, as_list, origins_of
 
 
 class _Options(Strict):
@@ -39,10 +40,11 @@ class _Options(Strict):
 
 
 def train(
-    data: Paths,
-    labels: AnyPath,
+    data: Data,
+    labels: LabelSource,
     out: AnyPath,
     *,
+    label_column: str | None = None,
     task: str = "classify",
     model: str | None = None,
     init: AnyPath | None = "terramind",
@@ -57,12 +59,15 @@ def train(
     `model` is a size; left out, it is that of the weights in `init`, or else tiny.
     """
     options = validated(_Options, {"task": task, "model": model, "epochs": epochs, "seed": seed}, "train")
-    settings, folders, out = read_settings(config), scene_folders(data), Path(out)
+    settings, origins, out = read_settings(config), origins_of(data), Path(out)
     require_room_for_model(out)
-    label_paths = find_labels(labels, folders)
+    label_paths = [path for path in as_list(labels) if isinstance(path, Path)]
     wanted = settings.modalities and [modality_name(name) for name in settings.modalities]
-    scenes = open_scenes(folders, Selection(as_date(start, "--start"), as_date(end, "--end"), wanted, label_paths))
-    ground = survey_ground(scenes, label_paths, settings.validation_share, seed)
+    selection = Selection(as_date(start, "--start"), as_date(end, "--end"), wanted, label_paths, settings.data)
+    scenes = open_scenes(origins, selection)
+    all_labels = LabelReader(label_column, settings).for_scenes(labels, scenes)
+    ground = survey_ground(scenes, all_labels, settings.validation_share, seed)
+    legend = {code: name for code, name in ground.sites[0].labels.legend.items() if code in ground.classes}
     if absent := [name for name in wanted or () if name not in ground.bands]:
         raise UserError(f"No labelled scene has {listing(absent)}. Correct `modalities` in the config.")
 
@@ -78,6 +83,7 @@ def train(
         pixel_size=ground.pixel_size,
         modalities=describe_modalities(ground, pretrained, seed),
         classes=ground.classes,
+        legend=legend,
         colours=class_colours(ground.classes, ground.sites[0].labels.colours),
     )
     torch.manual_seed(seed)
@@ -88,13 +94,14 @@ def train(
         start_from_cells(network)
 
     note(
-        f"Training {description.size} on {listing(ground.bands)} for classes {listing(ground.classes)}, "
-        f"in windows of {plan.window} pixels. Validating on {ground.split}."
+        f"Training {description.size} on {listing(ground.bands)} for classes "
+        f"{listing(legend.values() or ground.classes)}, in windows of {plan.window} pixels. "
+        f"Validating on {ground.split}."
     )
     start_from = [float(tensor.double().sum()) for tensor in network.state_dict().values()]
     with checkpoint_for(out, fingerprint(ground, description, plan, settings.precision, start_from)) as checkpoint:
         record = fit(network, description, ground, plan, checkpoint, exact=settings.precision == "float32")
-        scores = Scores.of(np.array(ground.classes), np.array(record.best_confusion))
+        scores = Scores.of(np.array(ground.classes), np.array(record.best_confusion), legend)
         facts = {
             "model": description.size,
             "start": Path(pretrained.source).name if pretrained else "random weights",

@@ -1,0 +1,1 @@
+"""Labels from rasters and vectors, on any grid."""

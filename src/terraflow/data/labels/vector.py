@@ -1,0 +1,87 @@
+"""Labels as polygons, lines or points."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from odc.geo.geobox import GeoBox
+from rasterio.features import rasterize
+
+from terraflow.data.labels.base import Labels
+from terraflow.data.labels.classes import class_codes, label_column
+from terraflow.data.shapes import name_of, read_shapes, shapes_under
+from terraflow.data.tables.columns import find_column
+from terraflow.errors import UserError
+from terraflow.stated import LabelLayout
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VectorLabels(Labels):
+    shapes: gpd.GeoSeries
+    codes: np.ndarray
+    skipped: int
+
+    def read(self, grid: GeoBox) -> np.ndarray:
+        """A polygon labels the pixels whose centres it holds. A pixel that two classes claim has no label."""
+        positions, shapes = shapes_under(self.shapes, grid)
+        if not positions.size:
+            return np.full(grid.shape.yx, np.nan)
+        parts, owners = shapely.get_parts(shapes, return_index=True)
+        codes = self.codes[positions][owners]
+        ascending = [(parts[index].__geo_interface__, codes[index]) for index in np.argsort(codes)]
+        highest, lowest = (
+            rasterize(order, grid.shape.yx, np.nan, transform=grid.affine, dtype="float64")
+            for order in (ascending, ascending[::-1])
+        )
+        return np.where(highest == lowest, highest, np.nan)
+
+    def version(self) -> object:
+        rows = sorted(zip(shapely.to_wkb(self.shapes.to_numpy()).tolist(), self.codes.tolist(), strict=True))
+        return hashlib.sha256(repr((rows, str(self.shapes.crs))).encode()).hexdigest()
+
+    def remarks(self, grid: GeoBox) -> list[str]:
+        positions, shapes = shapes_under(self.shapes, grid)
+        areas, pixel = shapely.area(shapes), abs(grid.affine.determinant)
+        first, second = shapely.STRtree(shapes).query(shapes, "intersects")
+        rivals = self.codes[positions[first]] < self.codes[positions[second]]
+        shared = shapely.area(shapely.intersection(shapes[first[rivals]], shapes[second[rivals]]))
+        counts = {
+            "rows have no shape or no class, and are left out": self.skipped,
+            "polygons are smaller than a pixel, and may label none": int(((areas > 0) & (areas < pixel)).sum()),
+            "pairs of polygons of different classes overlap; what they share has no label": int((shared > pixel).sum()),
+        }
+        return [f"{self.path}: {count:,} {text}." for text, count in counts.items() if count]
+
+
+def from_shapes(
+    source: Path | pd.DataFrame, column: str | None, layout: LabelLayout, decimal: str | None
+) -> VectorLabels:
+    frame, path = read_shapes(source, layout, decimal), name_of(source)
+    attributes = [name for name in frame.columns if name != frame.geometry.name]
+    codes, legend = class_codes(frame[label_column(attributes, column, path)], layout.unlabelled, path)
+    usable = ~np.isnan(codes) & ~frame.is_empty.to_numpy()
+    if not usable.any():
+        raise UserError(f"{path} has no shape with a class. Check --label-column.")
+    if (year := find_column(attributes, ["year"])) and frame[year][usable].nunique() > 1:
+        raise UserError(f"{path} has labels of several years, and a map is of one. Keep the year of the imagery.")
+    shapes = frame.geometry[usable].reset_index(drop=True)
+    return VectorLabels(
+        path=path,
+        grid=_covering_grid(shapes),
+        legend=legend,
+        shapes=shapes,
+        codes=codes[usable],
+        skipped=int((~usable).sum()),
+    )
+
+
+def _covering_grid(shapes: gpd.GeoSeries) -> GeoBox:
+    west, south, east, north = shapes.total_bounds
+    rim = 1e-5 if shapes.crs.is_geographic else 1
+    return GeoBox.from_bbox(
+        (west - rim, south - rim, east + rim, north + rim), shapes.crs, shape=(512, 512), tight=True
+    )

@@ -1,0 +1,88 @@
+"""GeoTIFF, JPEG 2000 and VRT files, also inside archives."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from odc.geo.geobox import GeoBox
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.windows import Window
+
+from terraflow.data.colours import Colours
+from terraflow.data.formats import is_archive
+from terraflow.data.raster import Raster
+from terraflow.errors import unreadable
+
+OUTPUT_TAG, LEGEND_TAG = "TERRAFLOW_OUTPUT", "TERRAFLOW_LEGEND"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RasterFile(Raster):
+    colours: Colours
+    tags: dict[str, str]
+    parts: tuple[Path, ...]  # the files that a VRT points to
+    has_alpha: bool
+
+    def fetch(self, indexes: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ma.MaskedArray:
+        with _opened(self.path) as file:
+            stored = file.read(list(indexes), window=window, out_shape=shape, masked=not self.has_alpha)
+        # GDAL calls any fourth byte band alpha, near infrared too. A real one is 0 under black.
+        return np.ma.array(stored, mask=np.broadcast_to(~stored.any(axis=0), stored.shape) if self.has_alpha else False)
+
+    def version(self) -> object:
+        return [file_version(_archive_of(path) or path) for path in (self.path, *self.parts)]
+
+
+def open_raster(path: Path) -> RasterFile:
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _opened(path) as file:
+        table = file.colormap(1) if file.colorinterp[0] == ColorInterp.palette else {}
+        raster = RasterFile(
+            path=path,
+            grid=GeoBox(file.shape, file.transform, file.crs.to_wkt() if file.crs else None),
+            dtype=file.dtypes[0],
+            descriptions=file.descriptions,
+            scales=file.scales,
+            offsets=file.offsets,
+            nodata=file.nodata,
+            has_overviews=bool(file.overviews(1)),
+            colours={code: colour[:3] for code, colour in table.items()},
+            tags=file.tags(),
+            parts=tuple(Path(name) for name in file.files[1:]) if file.driver == "VRT" else (),
+            has_alpha=MaskFlags.alpha in file.mask_flag_enums[0],
+        )
+        # The last pixel is stored last, so this finds a truncated file now and not deep into a run.
+        file.read(file.count, window=Window(file.width - 1, file.height - 1, 1, 1))
+    return raster
+
+
+def output_kind(path: Path) -> str | None:
+    """Which of our own outputs the file is, if it is one."""
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _opened(path) as file:
+        kind: str | None = file.tags().get(OUTPUT_TAG)
+    return kind
+
+
+def file_version(path: Path) -> object:
+    return (path.resolve(), (stat := path.stat()).st_size, stat.st_mtime_ns) if path.exists() else path
+
+
+def _archive_of(path: Path) -> Path | None:
+    return next(filter(is_archive, path.parents), None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    archive = _archive_of(path)
+    address = f"/vsi{archive.suffix[1:].lower()}/{path.absolute().as_posix()}" if archive else path
+    try:
+        # Listing a folder of thousands of files takes longer than opening one. Side files are still looked for.
+        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=True), rasterio.open(address) as file:
+            yield file
+    except RasterioIOError as error:
+        raise unreadable(path, "a raster", present=bool(archive)) from error

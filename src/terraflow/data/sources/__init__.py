@@ -1,0 +1,1 @@
+"""From folders, products, cubes and catalogues to scenes."""

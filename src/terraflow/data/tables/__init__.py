@@ -1,0 +1,1 @@
+"""Tables of samples, as spreadsheets and programs save them."""

@@ -1,0 +1,67 @@
+"""Results as text."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Any
+
+from terraflow.errors import listing
+
+TIMELINE_WIDTH = 60
+TIMELINE_KEY = "Timelines: # clear, + mostly clear, : partly clear, . hidden"
+
+
+def inspection_lines(found: dict[str, Any]) -> Iterator[str]:
+    for scene in found["scenes"]:
+        grid = scene["grid"]
+        yield f"{scene['path']}: " + (
+            f"{grid['width']} x {grid['height']} pixels, {grid['crs']}" if grid else "no imagery"
+        )
+        yield from _content_lines(scene, "file")
+    for table in found["tables"]:
+        yield f"{table['path']}: {table['samples']:,} samples" + f" in {listing(table['years'])}" * bool(table["years"])
+        yield "  columns: " + listing(role + f" ({name})" * (name != role) for role, name in table["columns"].items())
+        yield from _content_lines(table, "column")
+    if any(layer["dates"] for each in (*found["scenes"], *found["tables"]) for layer in each["modalities"].values()):
+        yield TIMELINE_KEY
+
+
+def score_lines(scores: dict[str, Any]) -> Iterator[str]:
+    yield "mIoU {miou:.3f}, mean F1 {mean_f1:.3f}, accuracy {accuracy:.3f}, over {pixels:,} pixels".format(**scores)
+    if scores["unmapped_pixels"]:
+        yield f"{scores['unmapped_pixels']:,} more labelled pixels have no data in the map and are not scored."
+    rows = [["class", "IoU", "F1", *(f"mapped {entry['name']}" for entry in scores["classes"])]]
+    for entry, counts in zip(scores["classes"], scores["confusion"], strict=True):
+        rows.append([entry["name"], f"{entry['iou']:.3f}", f"{entry['f1']:.3f}", *(f"{n:,}" for n in counts)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))
+
+
+def _content_lines(source: dict[str, Any], part: str) -> Iterator[str]:
+    days = sorted(day for layer in source["modalities"].values() for day in layer["dates"])
+    for name, layer in source["modalities"].items():
+        dates = layer["dates"]
+        facts = [layer["kind"], *([f"{layer['pixel_size']:g} m"] if "pixel_size" in layer else [])]
+        when = f"{len(dates)} dates from {dates[0]} to {dates[-1]}" if dates else "static"
+        if dates and "acquisitions" in layer:
+            when += f" ({layer['acquisitions']} acquisitions, {layer['cloud_masked']} with a cloud mask)"
+        yield f"  {name}: {', '.join([*facts, when])}"
+        if dates:
+            yield f"    {days[0]} |{_timeline(dates, layer['clear'], days[0], days[-1])}| {days[-1]}"
+        yield from (f"    {line}" for line in (f"bands {listing(layer['bands'])}", *layer["remarks"]))
+    by_reason = defaultdict(list)
+    for entry in source["left_out"]:
+        by_reason[entry["reason"]].append(entry[part])
+    yield from (f"  left out {listing(names, 5)}: {reason}" for reason, names in by_reason.items())
+    yield from ("  to settle first: " + doubt.replace("\n", "\n    ") for doubt in source["doubts"])
+
+
+def _timeline(dates: Sequence[str], clear: Sequence[float], first: str, last: str) -> str:
+    """Each character shows the clearest date of its stretch of time."""
+    start, end = (date.fromisoformat(day).toordinal() for day in (first, last))
+    marks = [" "] * TIMELINE_WIDTH
+    for share, day in sorted(zip(clear, dates, strict=True)):
+        position = (date.fromisoformat(day).toordinal() - start) * (TIMELINE_WIDTH - 1) // max(end - start, 1)
+        marks[position] = ".:+#"[(share > 0.05) + (share > 0.5) + (share > 0.9)]
+    return "".join(marks)
