@@ -21,7 +21,7 @@ def flip_a_bit(folder):
 def test_a_model_is_three_files_without_a_pickle_or_a_path(model):
     assert sorted(path.name for path in model.iterdir()) == ["config.json", "model.safetensors", "report.html"]
     config = json.loads((model / "config.json").read_text())
-    assert (config["format_version"], config["classes"], round(config["pixel_size"])) == (1, [0, 7], 10)
+    assert (config["format_version"], config["classes"], round(config["pixel_size"])) == (2, [0, 7], 10)
     assert str(model.parent) not in (model / "config.json").read_text() + (model / "report.html").read_text()
 
 

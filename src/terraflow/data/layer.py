@@ -13,11 +13,14 @@ from terraflow.data.grid import pixel_size
 from terraflow.data.look import Look
 from terraflow.data.observations import DAY_ZERO, Observations
 from terraflow.data.raster import Raster, with_nan
-from terraflow.data.reading import Reading, map_all
+from terraflow.data.reading import Reading
 from terraflow.data.sensors import in_band_order
 from terraflow.data.units import Conversion, zero_is_a_gap
 from terraflow.errors import UserError, listing
+from terraflow.parallel import map_all
 from terraflow.stated import SCENE_FILE, Kind
+
+CONNECTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class Layer:
         return len(self.by_day)
 
     @property
+    def threads(self) -> int:
+        return CONNECTIONS if self.acquisitions[0].sources[0].raster.remote else 1
+
+    @property
     def sources(self) -> list[Source]:
         return [source for acquisition in self.acquisitions for source in acquisition.sources]
 
@@ -136,7 +143,7 @@ class Layer:
                     np.copyto(values[step], image, where=wanted)
                     valid[step] |= wanted
 
-        map_all(fill, enumerate(self.by_day.values()), at_once=self.acquisitions[0].sources[0].raster.remote)
+        map_all(fill, enumerate(self.by_day.values()), self.threads)
         days = None if self.static else np.array([(day - DAY_ZERO).days for day in self.dates])
         return Observations(values, valid, days, bands)
 

@@ -15,6 +15,10 @@ from terraflow.data.limits import require_within_limit
 from terraflow.data.resampling import Resampler
 from terraflow.errors import UserError
 
+GLIMPSE = 32  # pixels a side, at which every image is looked at before it is used
+# Thinning out a larger raster without overviews means decoding all of it, so only this much of its middle is seen.
+LARGEST_WHOLE = 512
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Raster(ABC):

@@ -1,9 +1,10 @@
 """GeoTIFF, JPEG 2000 and VRT files, also inside archives."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,12 @@ from rasterio.windows import Window
 
 from terraflow.data.colours import Colours
 from terraflow.data.formats import is_archive
-from terraflow.data.raster import Raster
-from terraflow.errors import unreadable
+from terraflow.data.raster import GLIMPSE, LARGEST_WHOLE, Raster
+from terraflow.errors import UserError, unreadable
+from terraflow.parallel import map_all
 
 OUTPUT_TAG, LEGEND_TAG = "TERRAFLOW_OUTPUT", "TERRAFLOW_LEGEND"
+MOST_GLIMPSES_KEPT = 10_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,10 +31,19 @@ class RasterFile(Raster):
     tags: dict[str, str]
     parts: tuple[Path, ...]  # the files that a VRT points to
     has_alpha: bool
+    # Taken while the file was open anyway, by shape; handed out once.
+    glimpses: dict[tuple[int, int], np.ma.MaskedArray] = field(default_factory=dict)
 
     def fetch(self, indexes: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ma.MaskedArray:
+        if shape in self.glimpses and (window.height, window.width) == self.grid.shape.yx:
+            return np.ma.asarray(self.glimpses.pop(shape)[np.array(indexes) - 1])
         with _opened(self.path) as file:
-            stored = file.read(list(indexes), window=window, out_shape=shape, masked=not self.has_alpha)
+            return self.fetch_from(file, indexes, window, shape)
+
+    def fetch_from(
+        self, file: Any, indexes: Sequence[int], window: Window | None, shape: tuple[int, int]
+    ) -> np.ma.MaskedArray:
+        stored = file.read(list(indexes), window=window, out_shape=shape, masked=not self.has_alpha)
         # GDAL calls any fourth byte band alpha, near infrared too. A real one is 0 under black.
         return np.ma.array(stored, mask=np.broadcast_to(~stored.any(axis=0), stored.shape) if self.has_alpha else False)
 
@@ -40,7 +52,31 @@ class RasterFile(Raster):
 
 
 def open_raster(path: Path) -> RasterFile:
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _opened(path) as file:
+    (raster,) = open_rasters([path])
+    if isinstance(raster, UserError):
+        raise raster
+    return raster
+
+
+def open_rasters(paths: Sequence[Path], glimpse: bool = False) -> list[RasterFile | UserError]:
+    """Each file, or why it can't be opened."""
+
+    def attempt(path: Path) -> RasterFile | UserError:
+        try:
+            return _open(path, glimpse and len(paths) <= MOST_GLIMPSES_KEPT)
+        except UserError as error:
+            return error
+
+    # With small files, threads would only queue for Python.
+    large = len(paths) > 1 and any(
+        path.is_file() and path.stat().st_size > 2**17 for path in paths[:: 1 + len(paths) // 9]
+    )
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        return map_all(attempt, paths, min(os.cpu_count() or 1, 8) if large else 1)
+
+
+def _open(path: Path, glimpse: bool) -> RasterFile:
+    with _opened(path) as file:
         table = file.colormap(1) if file.colorinterp[0] == ColorInterp.palette else {}
         raster = RasterFile(
             path=path,
@@ -56,6 +92,9 @@ def open_raster(path: Path) -> RasterFile:
             parts=tuple(Path(name) for name in file.files[1:]) if file.driver == "VRT" else (),
             has_alpha=MaskFlags.alpha in file.mask_flag_enums[0],
         )
+        if glimpse and max(file.shape) <= LARGEST_WHOLE and file.count <= GLIMPSE:
+            shape = (min(file.height, GLIMPSE), min(file.width, GLIMPSE))
+            raster.glimpses[shape] = raster.fetch_from(file, file.indexes, None, shape)
         # The last pixel is stored last, so this finds a truncated file now and not deep into a run.
         file.read(file.count, window=Window(file.width - 1, file.height - 1, 1, 1))
     return raster

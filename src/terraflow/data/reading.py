@@ -1,9 +1,7 @@
 """The reading of one window, with all that its acquisitions share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -11,10 +9,6 @@ from odc.geo.geobox import GeoBox
 from terraflow.data.clouds import CloudMask, hidden_by
 from terraflow.data.raster import Raster, with_nan
 from terraflow.data.resampling import Resampler
-
-T = TypeVar("T")
-R = TypeVar("R")
-CONNECTIONS = 8
 
 
 class Reading:
@@ -48,11 +42,3 @@ class Reading:
                 self._hidden[mask] = hidden_by(mask.name, codes, mask.cloudy, mask.raster.path, mask.raster.nodata)
             hidden |= self._hidden[mask]
         return hidden
-
-
-def map_all(function: Callable[[T], R], items: Iterable[T], at_once: bool) -> list[R]:
-    """`at_once` is for work that mostly waits for a network."""
-    if not at_once:
-        return list(map(function, items))
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
-        return list(pool.map(function, items))

@@ -14,14 +14,12 @@ from terraflow.data.grid import cropped, part
 from terraflow.data.layer import Acquisition, Layer
 from terraflow.data.look import Look, look_at
 from terraflow.data.offset import OFFSET, corrected, evidence, judge, offset_in
-from terraflow.data.reading import Reading, map_all
+from terraflow.data.raster import GLIMPSE, LARGEST_WHOLE
+from terraflow.data.reading import Reading
 from terraflow.data.sensors import SENTINEL_2
 from terraflow.data.units import checked_conversion
+from terraflow.parallel import map_all
 from terraflow.stated import Stated
-
-GLIMPSE = 32
-# Thinning out a larger raster without overviews means decoding all of it, so only this much of its middle is seen.
-LARGEST_WHOLE = 512
 
 
 def calibrated(layer: Layer, stated: Stated, area: Geometry | None) -> Layer:
@@ -32,7 +30,7 @@ def calibrated(layer: Layer, stated: Stated, area: Geometry | None) -> Layer:
         seen = grid if whole else part(grid, top, left, LARGEST_WHOLE, LARGEST_WHOLE)
         return Reading(seen.zoom_to((min(seen.height, GLIMPSE), min(seen.width, GLIMPSE))), rough=True)
 
-    results = map_all(lambda each: _checked(each, stated, reading), layer.acquisitions, layer.sources[0].raster.remote)
+    results = map_all(lambda each: _checked(each, stated, reading), layer.acquisitions, layer.threads)
     acquisitions, looks = zip(*results, strict=True)
     layer = replace(layer, acquisitions=acquisitions, looks=looks)
     places = [str(each.sources[0].raster.path) for each in acquisitions]

@@ -10,6 +10,7 @@ from terraflow.data.scene import Scene, folder_name
 from terraflow.data.sensors import CLOUD_MASKS
 from terraflow.data.sources.assembly import assemble
 from terraflow.data.sources.description import read_description, statements
+from terraflow.data.sources.folder import add_files
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.layout import refuse_mixtures, split_into_scenes
 from terraflow.data.sources.naming import NAMELESS
@@ -76,9 +77,9 @@ def _open(origin: Origin, selection: Selection, number: int) -> tuple[list[Scene
         area = survey.add_catalogue(search, folder or Path())
     if path is not origin:
         for modality, cube in (origin if isinstance(origin, dict) else {NAMELESS: origin}).items():
-            survey.add_cube(cube, modality)
+            survey.add_xarray(cube, modality)
     elif not is_yaml:
-        survey.add_files(path)
+        add_files(survey, path)
     images = survey.inputs()
     _refuse_absent(path / SCENE_FILE if is_folder else path, own, survey.modalities)
 
