@@ -128,7 +128,7 @@ def dates_in_band_names(folder, pixels):
     planes = [
         (f"{day:%Y%m%d}T100031_{day:%Y%m%d}T100500_T33TWM_{band}", plane)
         for day, image, classes in pixels.dated
-        for band, plane in zip(("B4", "B8", "SCL"), [*image, classes], strict=True)
+        for band, plane in zip(("B4", "B8", "SCL", "MSK_CLDPRB"), [*image, classes, classes], strict=True)
     ]
     names, planes = zip(*(planes[index] for index in pixels.shuffled(len(planes))), strict=True)
     write(folder / "S2L2A_export.tif", np.stack(planes), bands=names)
@@ -214,6 +214,27 @@ def orbits(folder, pixels):
     return masks(folder, pixels)
 
 
+def orbits_without_times(folder, pixels):
+    for day, image, classes in pixels.dated:
+        for orbit, planes in {"R022": [*(image + 5000), 0 * classes + 9], "R122": [*image, classes]}.items():
+            for band, plane in zip((*BANDS, "SCL"), planes, strict=True):
+                write(folder / f"export_2024-01-15/S2L2A/{day}/{orbit}_{band}.tif", plane)
+    return radar(folder, pixels)
+
+
+def stackstac(_, pixels):
+    """Coordinates of corners, and a scale that was applied and kept."""
+    optical = cube(pixels)
+    corners = (optical[list(BANDS)].to_dataarray("band") / 10_000).assign_coords(x=optical.x - 5, y=optical.y + 5)
+    corners.attrs = {"transform": Affine(10, 0, WEST, 0, -10, NORTH), "scale_factor": 1e-4}
+    return {"S2L2A": corners, "SCL": optical["SCL"], "S1GRD": radar_cube(pixels)}
+
+
+def rioxarray(_, pixels):
+    numbered = radar_cube(pixels).assign_coords(band=[1, 2]).assign_attrs(long_name=("Sigma0_VV_db", "Sigma0_VH_db"))
+    return {"S2L2A": cube(pixels), "S1GRD": numbered.sel(band=[2, 1])}
+
+
 def bottom_up(folder, pixels):
     transform = Affine(10, 0, WEST, 0, 10, NORTH - 10 * pixels.radar.shape[1])
     return clean(folder, pixels, lambda image: image[:, ::-1], transform=transform)
@@ -243,5 +264,5 @@ def clouded_date(folder, pixels):
 WAYS = [
     shuffled_bands, jp2_per_band, vrt, safe, zipped_safe, dates_in_band_names, dates_in_a_side_file,
     dates_in_the_scene_file, netcdf, zarr, xarray_by_modality, xarray_by_bands, tiles, orbits, bottom_up, fractions,
-    tagged_offset, offset_tagged_but_gone, clouded_date,
+    orbits_without_times, stackstac, rioxarray, tagged_offset, offset_tagged_but_gone, clouded_date,
 ]  # fmt: skip

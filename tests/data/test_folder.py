@@ -97,6 +97,7 @@ def test_the_grid_is_the_finest_layers_and_covers_all_its_tiles(tmp_path):
         (["a/optical/2020-01-01.tif", "b/optical/2020-01-01.tif"], "If each is a scene"),
         (["images/a_2020-01-01.tif", "images/b_2020-01-01.tif"], "are both images"),
         (["farm_2020-01-01_evi.tif", "farm_2020-01-09_lst.tif"], "suggest different things"),
+        (["NDVI_2020-01-01_count.tif", "NDVI_2020-01-01_mean.tif"], "are both NDVI"),
         (["NDVI/may.tif", "NDVI/june.tif"], "without a date"),
     ],
 )

@@ -79,12 +79,41 @@ def test_a_cubes_undated_and_label_variables_are_no_inputs():
         (lambda cube: cube.drop_vars("spatial_ref"), "no CRS"),
         (lambda cube: cube.isel(x=[0, 1, 5]), "uneven steps in x"),
         (lambda cube: cube.assign_coords(time=[0, 1, 2]), "does not hold a date"),
+        (lambda cube: cube.sel(y=slice(0, 1e7)), "nothing along y"),
         (lambda cube: cube.expand_dims(member=2, level=2), "has the axes"),
     ],
 )
 def test_a_cube_that_cannot_be_placed_is_refused(change, message):
     with pytest.raises(UserError, match=message):
         scene_at(change(ways.cube(ways.draw(0))))
+
+
+def test_labels_that_came_to_have_dates_are_still_no_input():
+    cube = ways.cube(ways.draw(0))
+    assert list(scene_at(cube.assign(crop=cube.B04)).layers) == ["S2L2A"]
+    own = cube.rename(B04="a", B08="crop").drop_vars("SCL")
+    assert scene_at(own, label_variable="crop").layers["image"].bands == ("a",)
+
+
+def test_landsat_under_other_names_keeps_its_mask_and_must_state_its_scale(tmp_path):
+    write(tmp_path / "LANDSATC2/2020-06-12.tif", flat(8727, bands=6, dtype="uint16"))
+    write(tmp_path / "qa_pixel/2020-06-12.tif", (1 << COLUMN).astype("uint16"))
+    assert "scale: 0.0000275, offset: -0.2" in scene_at(tmp_path).layers["LANDSATC2"].doubt
+    assert (read_all(tmp_path)["LANDSATC2"].valid == (COLUMN > 4)).all()
+
+
+def test_twelve_dates_of_one_band_are_no_twelve_bands(tmp_path):
+    write(tmp_path / "S2L2A/B04.tif", flat(400, bands=12))
+    with pytest.raises(UserError, match="12 unnamed bands"):
+        scene_at(tmp_path)
+    (tmp_path / "S2L2A/dates.txt").write_text("\n".join(f"2020-{month:02}-01" for month in range(1, 13)))
+    assert read_all(tmp_path)["S2L2A"].values.shape[:2] == (12, 1)
+
+
+def test_a_pixel_that_the_glimpse_misses_is_converted_like_the_other_dates(tmp_path):
+    write(tmp_path / "S2L2A/2020-01-01.tif", flat(0.04, side=128), bands=["B04"])
+    write(tmp_path / "S2L2A/2020-01-02.tif", np.pad(flat(0.04, side=1)[0], (0, 127)), bands=["B04"])
+    np.testing.assert_allclose(read_all(tmp_path)["S2L2A"].values[:, 0, 0, 0], 400)
 
 
 def test_longitudes_past_180_are_western(tmp_path):

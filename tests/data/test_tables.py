@@ -118,6 +118,7 @@ def test_what_is_ambiguous_is_refused_until_it_is_stated(tmp_path, text, message
         (b"id,date,a.b\n,2021-04-03,5\n", "row 2 has no id"),
         (b"id,date,a.b,a.b\n1,2021-04-03,5,5\n", "several columns named a.b"),
         (b"id,date,label,a.b\n1,2021-04-03,ma\xefs,5\n", "not UTF-8"),
+        (b"id,date,a.b\n1,2021-04-03,5\nTotal,,5\n", "row 3 has a and no date"),
         (b"id,date,a.b\n", "has no rows"),
         (b"", "can't be read"),
     ],
@@ -130,5 +131,5 @@ def test_a_faulty_table_is_refused_with_its_place(tmp_path, text, message):
 
 def test_the_first_clear_row_of_a_day_wins():
     times = pd.to_datetime(["2021-04-03 12:00", "2021-04-03 11:00", "2021-04-03 10:00"])
-    frame = pd.DataFrame({"id": "007", "date": times, "NDVI": [0.3, 0.2, 0.1], "SCL": [4, 4, 9], "area": 5})
+    frame = pd.DataFrame({"id": "007", "date": times, "NDVI": [0.3, 0.2, 0.1], "SCL": [4, 4, 9], "LULC_2021.01.01": 5})
     assert content(frame) == {("007", "2021-04-03", "NDVI", "NDVI"): 0.2}

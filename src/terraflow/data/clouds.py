@@ -1,14 +1,11 @@
 """Cloud masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 
-from terraflow.data.grid import overlap
 from terraflow.data.raster import Raster
-from terraflow.data.sensors import QUALITY_BITS
 from terraflow.errors import UserError
 from terraflow.stated import SCENE_FILE
 
@@ -21,8 +18,6 @@ UNUSABLE_BITS = {"QA_PIXEL": 0b11111, "Fmask": 0b1111}
 @dataclass(frozen=True, eq=False)
 class CloudMask:
     name: str
-    time: datetime
-    product: str
     raster: Raster
     index: int
     stack: tuple[int, ...]
@@ -46,21 +41,3 @@ def hidden_by(
             f"List the codes that hide the ground in {SCENE_FILE}:  {mask}: {{cloudy: [...]}}"
         )
     return np.isin(codes, (*hidden, *blank))
-
-
-def masks_for(time: datetime, product: str, raster: Raster, masks: Sequence[CloudMask]) -> tuple[CloudMask, ...]:
-    """Of a day's masks, those that are most plainly an image's own."""
-    matches = [
-        mask
-        for mask in masks
-        if (mask.product == product or mask.name not in QUALITY_BITS) and overlap(mask.raster.grid, raster.grid)
-    ]
-    clues: list[Callable[[CloudMask], bool]] = [
-        lambda mask: mask.product == product,
-        lambda mask: mask.time == time,
-        lambda mask: mask.raster.grid.boundingbox == raster.grid.boundingbox,
-        lambda mask: mask.raster.path.name == raster.path.name,
-    ]
-    for clue in clues:
-        matches = (list(filter(clue, matches)) or matches) if len(matches) > 1 else matches
-    return tuple(matches)

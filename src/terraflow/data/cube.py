@@ -21,6 +21,8 @@ from terraflow.errors import UserError, listing, unreadable
 
 TIME = ("time", "timestamp", "date", "dates", "datetime", "t", "valid_time", "time_")
 COLUMNS, ROWS = ("x", "lon", "longitude", "easting"), ("y", "lat", "latitude", "northing")
+# What NetCDF writes for a gap when no fill value is declared.
+NETCDF_FILLS = {"int16": -32767, "int32": -2147483647}
 # Whatever the codecs raise for a damaged file.
 DAMAGE = (OSError, ValueError, RuntimeError, KeyError)
 
@@ -36,8 +38,11 @@ class Variable(Raster):
     def fetch(self, indexes: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ma.MaskedArray:
         positions = np.unravel_index(np.array(indexes) - 1, self.array.shape[:-2]) if self.array.ndim > 2 else ()
         spans = [slice(int(axis.min()), int(axis.max()) + 1) for axis in positions]
+        for span, wanted in zip(window.toslices(), shape, strict=True):
+            step = (span.stop - span.start) // wanted
+            spans.append(slice(span.start + step // 2, span.stop, step))
         try:
-            values = self.array[(*spans, *window.toslices())].to_numpy()
+            values = self.array[tuple(spans)].to_numpy()
         except DAMAGE as error:
             raise unreadable(self.path, "a data cube") from error
         if shape != values.shape[-2:]:
@@ -80,6 +85,12 @@ def open_cube(path: Path) -> list[Variable]:
 
 def variables_of(cube: xr.Dataset | xr.DataArray, path: Path, stored: bool = False) -> list[Variable]:
     """The variables that have rows and columns."""
+    if isinstance(cube, xr.DataTree):
+        raise UserError(f"{path} is a DataTree. Give one of its datasets, or a dictionary of them by modality.")
+    if empty := [axis for axis, size in cube.sizes.items() if not size]:
+        raise UserError(f"{path} has nothing along {listing(empty)}. Check the selection, and the order of its bounds.")
+    zoned = {name: each for name, each in cube.coords.items() if isinstance(each.dtype, pd.DatetimeTZDtype)}
+    cube = cube.assign_coords({name: (each.dims, each.to_index().tz_convert(None)) for name, each in zoned.items()})
     if isinstance(cube, xr.DataArray):
         cube = cube.to_dataset(name=cube.name or "")
     try:
@@ -108,6 +119,7 @@ def _variable(cube: xr.Dataset, name: Hashable, path: Path, stored: bool) -> Ite
     require_within_limit(len(times), "dates", path)
     planes, attributes = list(product(times, bands)), array.attrs
     fills = [attributes[key] for key in ("_FillValue", "missing_value", "nodata") if attributes.get(key) is not None]
+    fills += [NETCDF_FILLS[array.dtype.name]] if array.dtype.name in NETCDF_FILLS else []
     unsigned = str(attributes.get("_Unsigned")).lower() == "true"
     yield Variable(
         path=path,
@@ -157,4 +169,7 @@ def _band_names(array: xr.DataArray, axis: Hashable | None = None) -> list[str |
         return [name.decode() if isinstance(name, bytes) else str(name) for name in array[axis].to_numpy()]
     # rioxarray keeps a file's band names here.
     names = np.ravel(array.attrs.get("long_name", [])).tolist()
-    return list(names) if len(names) == array.sizes[axis] > 1 else [None] * array.sizes[axis]
+    numbers = array[axis].to_numpy().tolist()
+    if len(names) > 1 and axis in array.coords and set(numbers) <= set(range(1, len(names) + 1)):
+        return [names[int(number) - 1] for number in numbers]
+    return list(names) if len(names) == len(numbers) > 1 else [None] * len(numbers)

@@ -37,6 +37,12 @@ def locate(
         array = array.assign_coords({column: (array[column] + 180) % 360 - 180}).sortby(column)
     size = mapping["GeoTransform"].split()[1] if "GeoTransform" in mapping else attributes.get("resolution")
     (left, width), (top, height) = (_edge_and_step(array[axis], size, path) for axis in (column, row))
+    # stackstac's coordinates are corners, which only its transform gives away.
+    declared = attributes.get("transform")
+    if isinstance(declared, Affine) and abs(abs(declared.a) - abs(width)) < 1e-3 * abs(width):
+        column_at, row_at = ~declared @ (left, top)
+        if max(abs(column_at % 1 - 0.5), abs(row_at % 1 - 0.5)) < 1e-3:
+            left, top = left + declared.a / 2, top + declared.e / 2
     return GeoBox((array.sizes[row], array.sizes[column]), Affine(width, 0, left, 0, height, top), crs), array
 
 

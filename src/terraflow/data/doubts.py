@@ -27,7 +27,7 @@ def offset_doubt(modality: str, where: object, conversion: Conversion) -> str:
     )
 
 
-def amplitude_doubt(
+def _amplitude_doubt(
     modality: str, looks: Sequence[Look], conversion: Conversion, stated: Stated, where: object
 ) -> str | None:
     levels = [look.median["VH"] for look in looks if "VH" in look.median]
@@ -37,6 +37,26 @@ def amplitude_doubt(
         f"{where} holds linear backscatter that is too bright for power, and may be amplitude.\n"
         f"State which in {SCENE_FILE}:  {modality}: {{backscatter: amplitude}}  or  {modality}: {{backscatter: power}}"
     )
+
+
+def _landsat_doubt(
+    modality: str, looks: Sequence[Look], conversion: Conversion, stated: Stated, where: object
+) -> str | None:
+    """Collection 2 stores no reflectance as 7,273."""
+    floors = [value for look in looks for value in look.floor.values()]
+    if modality != "LANDSATC2" or stated.scale or conversion.factor != 1 or min(floors, default=0) < 5000:
+        return None
+    return (
+        f"{where} has no dark pixels, and may hold Collection 2's numbers without their scale.\n"
+        f"State which in {SCENE_FILE}:  {modality}: {{scale: 0.0000275, offset: -0.2}}  or  {modality}: {{scale: 1}}"
+    )
+
+
+def value_doubt(
+    modality: str, looks: Sequence[Look], conversion: Conversion, stated: Stated, where: object
+) -> str | None:
+    doubts = (check(modality, looks, conversion, stated, where) for check in (_amplitude_doubt, _landsat_doubt))
+    return next(filter(None, doubts), None)
 
 
 def has_free_scale(modality: str, kind: Kind) -> bool:

@@ -137,6 +137,8 @@ class Layer:
         def fill(day: tuple[int, list[int]]) -> None:
             step, positions = day
             for acquisition in (self.acquisitions[position] for position in positions):
+                if not any(reading.resampler(source.raster.grid).window for source in acquisition.sources):
+                    continue
                 if (wanted := ~valid[step] & ~reading.hidden(acquisition.masks)).any():
                     image = acquisition.read(reading, bands, codes=self.kind == "classes")
                     wanted &= ~np.isnan(image).any(axis=0)

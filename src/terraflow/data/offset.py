@@ -14,6 +14,7 @@ OFFSET = 1000
 INTRODUCED = date(2022, 1, 25)
 # Atmospheric correction often overshoots in these.
 UNRELIABLE = ("B01", "B09")
+VISIBLE = ("B02", "B03")
 INFRARED = ("B08", "B8A")
 
 
@@ -21,7 +22,7 @@ class Evidence(Enum):
     ABSENT = auto()  # a tenth of the pixels would be well below nothing without it
     DARK = auto()  # some would
     NONE = auto()  # bright all over, like desert, snow or cloud
-    LIKELY = auto()  # plants, and nothing dark: the offset, or haze
+    LIKELY = auto()  # plants or water, and nothing dark: the offset, or haze
     PRESENT = auto()  # plants, and shade or water that lies just above 1,000 in the visible and the infrared alike
 
 
@@ -35,12 +36,16 @@ def evidence(look: Look, removed: float) -> Evidence:
         return Evidence.NONE
     if min(tenths.values()) < 0.7 * OFFSET:
         return Evidence.ABSENT
-    if (floor := min(floors.values())) < 0.9 * OFFSET:
+    if (floor := min(floors.values())) < 0.8 * OFFSET:
         return Evidence.DARK
+    infrared = [band for band in INFRARED if band in floors]
+    if not infrared:
+        return Evidence.LIKELY if floor < 1.35 * OFFSET else Evidence.NONE
     if look.green < 0.05 or floor > 1.7 * OFFSET:
-        return Evidence.NONE
-    shade = max(floors["B04"], min(floors[band] for band in INFRARED if band in floors))
-    return Evidence.PRESENT if shade < 1.25 * OFFSET else Evidence.LIKELY
+        visible = min((tenths[band] for band in VISIBLE if band in tenths), default=0)
+        shows_water = tenths[infrared[0]] < min(1.15 * OFFSET, visible - 20)
+        return Evidence.LIKELY if shows_water else Evidence.NONE
+    return Evidence.PRESENT if max(floors["B04"], floors[infrared[0]]) < 1.25 * OFFSET else Evidence.LIKELY
 
 
 def judge(images: Sequence[tuple[date | None, bool, Evidence]], settled: bool) -> list[bool | None]:

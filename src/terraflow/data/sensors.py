@@ -35,7 +35,6 @@ SENSORS = {
     "DEM": Sensor(("DEM",), "terrain", "metres"),
 }
 SENTINEL_2 = ("S2L2A", "S2L1C")
-# These say nothing of any image but the one that they come with.
 QUALITY_BITS = ("QA_PIXEL", "Fmask")
 CLOUD_MASKS = ("CLM", "SCL", *QUALITY_BITS)
 
@@ -66,6 +65,9 @@ _BAND_SPELLINGS = {
 _OTHER_SPELLINGS = {"NIR08": "NIR", "SWIR16": "SWIR1", "SWIR22": "SWIR2"}
 
 
+_MODALITIES = {name.upper().replace("_", ""): name for name in (*SENSORS, *CLOUD_MASKS)}
+
+
 def squeezed(name: str) -> str:
     """A name without case or punctuation."""
     return re.sub(r"[\W_]", "", name).upper()
@@ -79,7 +81,7 @@ def words(name: str) -> set[str]:
 
 def modality_name(name: str) -> str:
     """Our spelling of a modality that we know; any other name as it is."""
-    return squeezed(name) if squeezed(name) in (*SENSORS, *CLOUD_MASKS) else name
+    return _MODALITIES.get(squeezed(name), name)
 
 
 def kind_of(modality: str) -> Kind:

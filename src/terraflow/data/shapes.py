@@ -31,6 +31,9 @@ def read_shapes(
     """Every row, with a CRS and a valid geometry, which may be empty."""
     layout, where = layout or LabelLayout(), name_of(source)
     frame = _read(source, layout.layer) if isinstance(source, Path) else source
+    frame = frame.to_frame("geometry") if isinstance(frame, gpd.GeoSeries) else frame
+    if named := [name for name in frame.index.names if name and name not in frame.columns]:
+        frame = frame.reset_index(named)
     try:
         if not isinstance(frame, gpd.GeoDataFrame):
             frame = _located(frame, where, decimal)
@@ -87,7 +90,7 @@ def _read(path: Path, layer: str | None) -> pd.DataFrame:
 def _located(frame: pd.DataFrame, where: Path, decimal: str | None) -> gpd.GeoDataFrame:
     """Coordinates are longitude and latitude, unless a CRS is stated."""
     x, y, wkt = (find_column(frame.columns, names) for names in (EASTINGS, NORTHINGS, WKT))
-    if x and y:
+    if x and y and not wkt:
         numbers = as_numbers(frame, [x, y], where, decimal)
         return gpd.GeoDataFrame(frame.drop(columns=[x, y]), geometry=shapely.points(numbers[x], numbers[y]), crs=4326)
     if wkt:

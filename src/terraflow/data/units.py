@@ -65,6 +65,10 @@ def checked_conversion(
     declared: Conversion, stored: np.ndarray, dtype: str, modality: str, stated: Stated, where: object
 ) -> Conversion:
     """Correct what a sample of the stored numbers shows for certain, and refuse what can't be in the unit."""
+    if _is_scaled_already(declared, stored, dtype, modality) and stated.scale is None:
+        offsets = declared.offsets if modality in SENTINEL_2 else (0,) * len(declared.offsets)
+        remarks = (*declared.remarks, "the declared scale is not applied, as the values are in 0-1 already")
+        declared = replace(declared, scales=(1,) * len(offsets), offsets=offsets, remarks=remarks)
     values = declared.apply(stored)
     if not (values := values[np.isfinite(values)]).size:
         return declared
@@ -75,7 +79,8 @@ def checked_conversion(
     if unit == REFLECTANCE and fractional and abs(typical) < 2 and np.mean(np.abs(values) < 7) > 0.99:
         scales, offsets = (tuple(10_000 * each for each in numbers) for numbers in (declared.scales, declared.offsets))
         remarks = ("reflectance in 0-1 is multiplied by 10,000",) * (max(scales) > 10)
-        return replace(declared, scales=scales, offsets=offsets, factor=10_000, remarks=declared.remarks + remarks)
+        declared = replace(declared, scales=scales, offsets=offsets, factor=10_000, remarks=declared.remarks + remarks)
+        low, typical, high = (10_000 * number for number in (low, typical, high))
     linear = fractional and 0 < typical < 5 and low > -0.1
     if stated.backscatter in ("power", "amplitude") or (unit == "dB" and linear and not stated.backscatter):
         declared = replace(
@@ -85,9 +90,9 @@ def checked_conversion(
         )
         low, typical = declared.decibels_per_decade * np.log10(np.maximum([low, typical], 1e-10))
     # An offset that is declared and already gone is put right later, and leaves values just above -1000.
-    lowest = -998 if modality in SENTINEL_2 and declared.offsets[0] == -1000 else -500
+    lowest = -999 if modality in SENTINEL_2 and round(declared.offsets[0]) == -1000 else -500
     plausible = {
-        REFLECTANCE: (dtype != "uint8" or fractional) and lowest < typical < 25_000,
+        REFLECTANCE: (dtype != "uint8" or fractional) and lowest <= typical < 25_000 and not 0 < low <= high < 1,
         "dB": -60 < typical < 0 or (0 <= typical < 20 and low < -0.1),
         "0-255": high <= 255 and (high > 1.5 or not fractional),
     }
@@ -99,3 +104,10 @@ def checked_conversion(
             f"or give the data another name than {modality}, to use it as a modality of its own."
         )
     return declared
+
+
+def _is_scaled_already(declared: Conversion, stored: np.ndarray, dtype: str, modality: str) -> bool:
+    """Arithmetic and exports keep a scale that they have applied."""
+    if unit_of(modality) != REFLECTANCE or not dtype.startswith("float") or declared.scales[0] > 0.01:
+        return False
+    return bool(np.any(stored % 1 > 0) and not np.any((stored > 7) & (stored != 65535)))

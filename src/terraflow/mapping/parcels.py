@@ -1,5 +1,6 @@
 """A finished map, summed up for each parcel."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import geopandas as gpd
@@ -45,9 +46,8 @@ def write_parcels(parcels: gpd.GeoDataFrame, map_path: Path, confidence_path: Pa
         (100 * best["count"] / pixels).round().astype("Int64"),
         pixels,
     )
-    # A GeoPackage's names ignore case, and `fid` is its own.
-    taken = {name: f"{name}_given" for name in parcels.columns if str(name).lower() in (*COLUMNS, "fid")}
-    result = parcels.iloc[best.index].rename(columns=taken).reset_index(drop=True)
+    result = parcels.iloc[best.index].reset_index(drop=True)
+    result = result.rename(columns=_free_names(result.columns.drop(result.geometry.name)))
     result = result.assign(**{name: values.array for name, values in zip(COLUMNS, summary, strict=True)})
     try:
         result.to_file(path, layer="parcels", driver="GPKG", layer_metadata={OUTPUT_TAG: "parcels"})
@@ -62,6 +62,17 @@ def is_our_summary(path: Path) -> bool:
         return OUTPUT_TAG in (pyogrio.read_info(path, layer=0)["layer_metadata"] or {})
     except (DataSourceError, DataLayerError):
         return False
+
+
+def _free_names(columns: Iterable[object]) -> dict[object, str]:
+    """A GeoPackage's names ignore case, and `fid` and `geom` are its own."""
+    taken, names = {*COLUMNS, "fid", "geom"}, {}
+    for column in columns:
+        names[column] = str(column)
+        while names[column].lower() in taken:
+            names[column] += "_given"
+        taken.add(names[column].lower())
+    return names
 
 
 def _pixels_of(parcels: gpd.GeoSeries, block: GeoBox) -> tuple[np.ndarray, ...]:

@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from terraflow.assessment.report import training_report
 from terraflow.assessment.scores import Scores
 from terraflow.data.colours import class_colours
-from terraflow.data.labels.opening import LabelReader, LabelSource
+from terraflow.data.labels.opening import LabelReader, LabelSource, label_variable
 from terraflow.data.sensors import modality_name
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
@@ -63,7 +63,14 @@ def train(
     require_room_for_model(out)
     label_paths = [path for path in as_list(labels) if isinstance(path, Path)]
     wanted = settings.modalities and [modality_name(name) for name in settings.modalities]
-    selection = Selection(as_date(start, "--start"), as_date(end, "--end"), wanted, label_paths, settings.data)
+    selection = Selection(
+        as_date(start, "--start"),
+        as_date(end, "--end"),
+        wanted,
+        label_paths,
+        label_variable(labels, label_column),
+        settings.data,
+    )
     scenes = open_scenes(origins, selection)
     all_labels = LabelReader(label_column, settings).for_scenes(labels, scenes)
     ground = survey_ground(scenes, all_labels, settings.validation_share, seed)

@@ -7,12 +7,13 @@ import pandas as pd
 
 from terraflow.data.labels.base import Legend
 from terraflow.data.limits import require_within_limit
-from terraflow.data.tables.cells import as_names
+from terraflow.data.tables.cells import BLANKS, as_names
 from terraflow.data.tables.columns import ROLES, find_column
 from terraflow.errors import UserError, listing
 
 USUAL_COLUMNS = ("label", "labels", "class", "classes")
-NO_CLASS = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null")
+# "None" may well be a class.
+NO_CLASS = [blank for blank in BLANKS if blank != "none"]
 
 
 def label_column(columns: Collection[str], given: str | None, where: object) -> str:
@@ -31,7 +32,8 @@ def class_codes(cells: pd.Series, unlabelled: Sequence[str], where: object) -> t
     """A float for each cell, NaN if it has no class. Text that differs only in case or padding is one class."""
     positions, distinct = pd.factorize(cells)
     classes = as_names(pd.Series(distinct))
-    classes = as_names(classes.mask(classes.astype("string").isin([*NO_CLASS, *unlabelled])))
+    blanks = [*NO_CLASS, *(name.lower() for name in unlabelled)]
+    classes = as_names(classes.mask(classes.astype("string").str.lower().isin(blanks)))
     legend: Legend = {}
     if classes.dtype.kind != "i":
         if cells.dtype.kind == "f":

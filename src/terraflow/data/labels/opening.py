@@ -20,6 +20,8 @@ from terraflow.settings import Settings
 # A path, a (Geo)DataFrame or an xarray object.
 LabelSource = AnyPath | Any
 
+# Other files in a folder of labels are more likely legends or notes.
+IN_FOLDERS = (*RASTER_FILES, *PARQUET, ".gpkg", ".shp", ".geojson", ".fgb", ".kml")
 _HINT = "Give --labels a raster or vector file, a folder of them, or the name of one in every scene."
 
 
@@ -34,11 +36,7 @@ class LabelReader:
         if isinstance(source, str | PathLike):
             source = Path(source)
             if source.is_dir() and not is_cube(source):
-                files = [
-                    path
-                    for path in list_files(source)
-                    if path.suffix.lower() in (*RASTER_FILES, *VECTORS[:3]) or is_cube(path)
-                ]
+                files = [path for path in list_files(source) if path.suffix.lower() in IN_FOLDERS or is_cube(path)]
                 if not files:
                     raise UserError(f"{source} holds no raster or vector file. {_HINT}")
                 return [labels for path in files for labels in self.open(path)]
@@ -76,6 +74,14 @@ class LabelReader:
                 files = [named] if named else [each for each in files if overlap(each.grid, scene.grid)]
             found.append(joined(files, legend) if files else None)
         return found
+
+
+def label_variable(source: LabelSource, column: str | None) -> str:
+    """The name under which xarray labels could also be among the data."""
+    if not is_xarray(source):
+        return ""
+    cube: Any = source
+    return column or str(next(iter(cube.data_vars), "") if hasattr(type(cube), "data_vars") else cube.name or "")
 
 
 def _find(labels: AnyPath, scenes: Sequence[Scene]) -> list[Path]:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import datetime
 
 from odc.geo.geom import Geometry
 
-from terraflow.data.clouds import CloudMask, masks_for
+from terraflow.data.clouds import CloudMask
 from terraflow.data.grid import overlap
 from terraflow.data.layer import Acquisition, Layer, Source
 from terraflow.data.limits import require_within_limit
@@ -16,6 +16,9 @@ from terraflow.data.sensors import CLOUD_MASKS, SENSORS, kind_of, usual_bands
 from terraflow.data.sources.bands import name_bands
 from terraflow.data.sources.calibration import calibrated
 from terraflow.data.sources.image import Image, Name
+from terraflow.data.sources.masking import Masks
+from terraflow.data.sources.naming import names_labels, wording
+from terraflow.data.sources.survey import LABELS
 from terraflow.data.units import declared_conversion
 from terraflow.errors import UserError
 from terraflow.stated import SCENE_FILE, Stated
@@ -31,27 +34,27 @@ def assemble(
     bands = [name_bands(image, stated[image.name.modality]) for image in images]
     for image, named in zip(images, bands, strict=True):
         known = usual_bands(image.name.modality)
-        for band in [band for band in named if known and band not in (*known, *CLOUD_MASKS)]:
-            left_out[f"{image.raster.path.name}, band {band}"] = f"not a band of {image.name.modality}"
+        for band in [band for band in named if names_labels(band) or (known and band not in (*known, *CLOUD_MASKS))]:
+            reason = f"not a band of {image.name.modality}" if known else LABELS
+            left_out[f"{image.raster.path.name}, band {band}"] = reason
             del named[band]
     stacks = _stacks(images, bands)
 
-    masks: dict[date, list[CloudMask]] = defaultdict(list)
+    masks = Masks({image.name.product for image in images if image.name.modality not in CLOUD_MASKS})
     sources: dict[str, list[Named]] = defaultdict(list)
     for image, named in zip(images, bands, strict=True):
         name, stack = image.name, stacks.get(image.raster, ())
         for band in [band for band in named if band in CLOUD_MASKS]:
             index = named.pop(band)
             if name.time and not stated[band].ignore:
-                mask = CloudMask(band, name.time, name.product, image.raster, index, stack, stated[band].cloudy)
-                masks[name.time.date()].append(mask)
+                masks.add(name, CloudMask(band, image.raster, index, stack, stated[band].cloudy))
         if named:
             sources[name.modality].append((name, _source(image, named, stack, stated[name.modality])))
 
     layers = {}
     for modality, named_sources in sorted(sources.items()):
         kind = stated[modality].kind or kind_of(modality)
-        acquisitions = _acquisitions(modality, named_sources, {} if kind in ("radar", "weather") else masks)
+        acquisitions = _acquisitions(modality, named_sources, None if kind in ("radar", "weather") else masks)
         layer = Layer(modality, kind, acquisitions, ())
         require_within_limit(layer.images, "dates", f"{modality} in {layer.sources[0].raster.path.parent}")
         require_within_limit(len(layer.bands), "bands", f"{modality} in {layer.sources[0].raster.path}")
@@ -77,17 +80,18 @@ def _source(image: Image, bands: dict[str, int], stack: tuple[int, ...], stated:
     return Source(raster, bands, conversion, stack)
 
 
-def _acquisitions(modality: str, files: list[Named], masks: dict[date, list[CloudMask]]) -> tuple[Acquisition, ...]:
+def _acquisitions(modality: str, files: list[Named], masks: Masks | None) -> tuple[Acquisition, ...]:
     _refuse_twins(modality, files)
     products: dict[datetime | None, dict[str, list[Source]]] = defaultdict(dict)
     for name, source in sorted(files, key=lambda file: (file[0].time or datetime.min, file[0].product)):
         products[name.time].setdefault(name.product, []).append(source)
+    names = {(name.time, name.product): name for name, _ in files}
     return tuple(
         Acquisition(
             modality,
             time,
             tuple(sources),
-            masks_for(time, product, sources[0].raster, masks.get(time.date(), ())) if time else (),
+            masks.of(names[time, product], sources[0].raster) if masks else (),
         )
         for time, groups in products.items()
         for product, sources in _joined(groups).items()
@@ -113,7 +117,9 @@ def _refuse_twins(modality: str, files: list[Named]) -> None:
     seen: dict[object, Source] = {}
     for name, source in files:
         twin = seen.setdefault((name.time, source.raster.grid, *source.bands), source)
-        if twin.raster is not source.raster and not (name.time and modality in SENSORS):
+        # An index is made in many ways: `<date>_mean.tif` and `<date>_count.tif` are no two passes.
+        alike = modality != "NDVI" or wording(twin.raster.path) == wording(source.raster.path)
+        if twin.raster is not source.raster and not (name.time and modality in SENSORS and alike):
             raise UserError(
                 f"{twin.raster.path} and {source.raster.path} are both {modality}, of the same area and "
                 f"{'time' if name.time else 'without a date'}.\nPut dates (YYYY-MM-DD) or times (YYYYMMDDThhmmss) in "

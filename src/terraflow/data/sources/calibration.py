@@ -1,6 +1,6 @@
 """Hold a layer's metadata against a glimpse of each of its images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from odc.geo.geobox import GeoBox
 from odc.geo.geom import Geometry
 
-from terraflow.data.doubts import amplitude_doubt, offset_doubt, scale_doubt
+from terraflow.data.doubts import offset_doubt, scale_doubt, value_doubt
 from terraflow.data.grid import cropped, part
-from terraflow.data.layer import Acquisition, Layer
+from terraflow.data.layer import Acquisition, Layer, Source
 from terraflow.data.look import Look, look_at
 from terraflow.data.offset import OFFSET, corrected, evidence, judge, offset_in
 from terraflow.data.raster import GLIMPSE, LARGEST_WHOLE
@@ -32,11 +32,11 @@ def calibrated(layer: Layer, stated: Stated, area: Geometry | None) -> Layer:
 
     results = map_all(lambda each: _checked(each, stated, reading), layer.acquisitions, layer.threads)
     acquisitions, looks = zip(*results, strict=True)
-    layer = replace(layer, acquisitions=acquisitions, looks=looks)
+    layer = replace(layer, acquisitions=_with_blanks_filled(layer.acquisitions, acquisitions, looks), looks=looks)
     places = [str(each.sources[0].raster.path) for each in acquisitions]
     if layer.name in SENTINEL_2:
         return _with_offsets_judged(layer, stated, places)
-    doubt = amplitude_doubt(layer.name, looks, layer.sources[0].conversion, stated, places[0])
+    doubt = value_doubt(layer.name, looks, layer.sources[0].conversion, stated, places[0])
     if stated.scale is None:
         doubt = doubt or scale_doubt(layer.name, layer.kind, layer.named_looks)
     return replace(layer, doubt=doubt, settled=stated.scale is not None)
@@ -46,9 +46,12 @@ def _checked(
     acquisition: Acquisition, stated: Stated, reading: Callable[[GeoBox, bool], Reading]
 ) -> tuple[Acquisition, Look]:
     first = acquisition.sources[0].raster
-    for whole in (True,) if first.has_overviews or max(first.grid.shape.yx) <= LARGEST_WHOLE else (False, True):
+    only_whole = first.has_overviews or max(first.grid.shape.yx) <= LARGEST_WHOLE
+    for whole in (True,) if only_whole else (False, True):
+        # An empty middle sends only this date, and not its whole stack, to be looked at all over.
+        seen = acquisition if whole == only_whole else _unstacked(acquisition)
         glimpse = reading(first.grid, whole)
-        parts = [each for group in acquisition.stored(glimpse, acquisition.bands) for each in group]
+        parts = [each for group in seen.stored(glimpse, acquisition.bands) for each in group]
         if any(np.isfinite(source.conversion.apply(stored)).any() for source, stored in parts):
             break
     checked, planes = {}, []
@@ -57,16 +60,44 @@ def _checked(
         conversion = checked_conversion(
             source.conversion, stored, raster.dtype, acquisition.modality, stated, raster.path
         )
-        checked[raster, *source.bands] = replace(source, conversion=conversion)
+        checked[raster, *source.bands] = conversion
         planes.append(glimpse.resampler(raster.grid)(conversion.apply(stored), codes=True))
     values = np.concatenate(planes) if planes else np.zeros((0, *glimpse.grid.shape.yx))
     gaps = np.asarray(np.isnan(values).any(axis=0))
-    hidden = gaps | glimpse.hidden(acquisition.masks)
+    hidden = gaps | glimpse.hidden(seen.masks)
     # An overview blends the zeros beyond a swath into its edge, where they would pass for dark ground.
     values[:, hidden | _beside(gaps) if first.has_overviews else hidden] = np.nan
     look = look_at(values.reshape(len(values), -1 if planes else 0), [band for each, _ in parts for band in each.bands])
-    sources = tuple(checked.get((source.raster, *source.bands), source) for source in acquisition.sources)
+    sources = tuple(
+        replace(source, conversion=checked.get((source.raster, *source.bands), source.conversion))
+        for source in acquisition.sources
+    )
     return replace(acquisition, sources=sources), replace(look, clear=float(np.mean(~hidden)) * bool(planes))
+
+
+def _unstacked(acquisition: Acquisition) -> Acquisition:
+    sources = tuple(replace(source, stack=()) for source in acquisition.sources)
+    return replace(acquisition, sources=sources, masks=tuple(replace(mask, stack=()) for mask in acquisition.masks))
+
+
+def _with_blanks_filled(
+    before: Sequence[Acquisition], after: Sequence[Acquisition], looks: Sequence[Look]
+) -> tuple[Acquisition, ...]:
+    """An image whose glimpse showed nothing is converted like the others that were declared alike."""
+    known = {
+        (old.raster.dtype, old.conversion): new.conversion
+        for first, second, look in zip(before, after, looks, strict=True)
+        for old, new in zip(first.sources, second.sources, strict=True)
+        if look.clear
+    }
+
+    def filled(source: Source) -> Source:
+        return replace(source, conversion=known.get((source.raster.dtype, source.conversion), source.conversion))
+
+    return tuple(
+        each if look.clear else replace(each, sources=tuple(map(filled, each.sources)))
+        for each, look in zip(after, looks, strict=True)
+    )
 
 
 def _beside(mask: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from terraflow.data.formats import RASTER_FILES, is_cube
-from terraflow.data.raster_file import OUTPUT_TAG, RasterFile, open_rasters
+from terraflow.data.raster_file import OUTPUT_TAG, RasterFile, open_raster, open_rasters
 from terraflow.data.sensors import SENSORS
 from terraflow.data.sources import survey as why
 from terraflow.data.sources.image import Image, Name
@@ -31,6 +31,8 @@ def add_files(survey: Survey, root: Path) -> None:
     alone = paths == [root]
     folder = root if root.is_dir() and not alone else root.parent
     labels = {(start / path).resolve() for path in survey.selection.labels for start in (Path(), folder)}
+    mosaics = [open_raster(path) for path in labels if path.suffix.lower() == ".vrt" and path.exists()]
+    labels |= {part.resolve() for mosaic in mosaics for part in mosaic.parts}
     products, rasters = product_names(paths), []
     for path in paths:
         file = _named(survey, path, path.relative_to(folder if alone else root), products.get(path))

@@ -20,6 +20,8 @@ class Name:
     chip: str = ""  # the rest of the name
     scaling: tuple[float, float] | None = None  # the scale and offset in a product's metadata
     guessed: bool = False  # the modality follows from the bands' names alone
+    stray: bool = False  # a variable beside a sensor's bands, which nothing explains
+    repeat: int = 0  # how often its time came before in its cube
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Selection:
     end: date | None = None
     modalities: Collection[str] | None = None
     labels: Collection[Path] = ()  # each as given, or within the scene
+    label_variable: str = ""  # of xarray labels, which may be a part of the data
     description: Description = field(default_factory=Description)  # for what `scene.yaml` does not describe
 
     def in_period(self, time: datetime | None) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
-from terraflow.data.sensors import CLOUD_MASKS, SENSORS, modality_name, words
+from terraflow.data.sensors import CLOUD_MASKS, SENSORS, modality_name, squeezed, words
 from terraflow.data.sources.image import Name
 from terraflow.stated import Stated
 
@@ -28,7 +28,10 @@ _PUNCTUATION = " -_./"
 def parse_name(path: PurePath, stated: Mapping[str, Stated], series: bool = False) -> Name:
     """Read a path relative to its scene. A `series` holds its dates itself."""
     folders = [text for part in path.parent.parts if not _is_date_part(text := without_dates(part))]
-    time = timestamp(path.stem) or timestamp(path.with_suffix("").as_posix())
+    # The innermost date is the image's; one above it may be that of the export or the period.
+    time = next(
+        filter(None, map(timestamp, (path.stem, *path.parent.parts[::-1], path.with_suffix("").as_posix()))), None
+    )
     stem = _BAND.sub("", path.stem)
     product = _RESOLUTION.sub("", (path.parent / f"{stem}{path.suffix}").as_posix())
 
@@ -42,7 +45,7 @@ def parse_name(path: PurePath, stated: Mapping[str, Stated], series: bool = Fals
 
     # An undated file must bear a name exactly: `forest_from_NDVI.tif` is not NDVI.
     mentioned = words(stem) if time or series else {modality_name(stem)}
-    mask = next((name for name in CLOUD_MASKS if name in mentioned), None)
+    mask = next((name for name in CLOUD_MASKS if {name, squeezed(name)} & mentioned), None)
     known = [modality_name(folder) in (*SENSORS, *CLOUD_MASKS, *stated) for folder in folders]
     if any(known):
         depth = known.index(True)
@@ -93,7 +96,7 @@ def chip_of(name: PurePath, modality: str) -> str:
     """What is left of a name, or of its folder if it has one, without its date and modality."""
     text = without_dates(name.parts[0]) if name.parts else ""
     spelled = "[-_ ]?".join(map(re.escape, modality))
-    text = re.sub(rf"(?i)(?<![a-z\d])({spelled}|labels?|S2L2A|S2L1C)(?![a-z\d])", "", _RESOLUTION.sub("", text))
+    text = re.sub(rf"(?i)(?<![a-z\d])({spelled}|labels?|S2L2A|S2L1C|S[12])(?![a-z\d])", "", _RESOLUTION.sub("", text))
     return re.sub(r"([-_.])[-_.]+", r"\1", text).strip(_PUNCTUATION)
 
 

@@ -14,8 +14,8 @@ from terraflow.errors import unreadable
 
 _SAFE = re.compile(r"S2[A-D]_MSI(L2A|L1C)_\d{8}T\d{6}_N(\d{4})_")
 _SAFE_BAND = re.compile(r"T\d\d[A-Z]{3}_(\d{8}T\d{6})_(B\d[\dA]|SCL)(?:_(\d0)m)?")
-_LANDSAT = re.compile(r"(L[CETO]0(\d)_L2S[PR]_\d{6}_(\d{8})_\d{8}_02_\w\w)_(\w+)")
-_HLS = re.compile(r"(HLS\.([LS])30\.T\w{5}\.(\d{7}T\d{6})\.v2\.0)\.(\w+)")
+_LANDSAT = re.compile(r"(L[CETO]0(\d)_L2S[PR]_\d{6}_(\d{8})_\d{8}_02_\w\w)_((?:SR|ST|QA)_[A-Z\d]+|MTL|ANG|thumb)(.*)")
+_HLS = re.compile(r"(HLS\.([LS])30\.T\w{5}\.(\d{7}T\d{6})\.v2\.0)\.(B\d[\dA]|Fmask|[SV][AZ]A)(.*)")
 
 _LANDSAT_SCALING = (2.75e-5, -0.2)
 _BAND_NUMBERS = {
@@ -31,14 +31,14 @@ def product_names(paths: Sequence[Path]) -> dict[Path, Name | None]:
     names: dict[Path, Name | None] = {}
     for path in paths:
         if match := _LANDSAT.fullmatch(path.stem):
-            product, mission, day, band = match.groups()
+            product, mission, day, band, ending = match.groups()
             numbers = _BAND_NUMBERS["OLI" if mission in "89" else "TM"]
             time = datetime.strptime(day, "%Y%m%d")
-            names[path] = _six_band_name("LANDSATC2", time, product, band, numbers, _LANDSAT_SCALING)
+            names[path] = _six_band_name("LANDSATC2", time, product + ending, band, numbers, _LANDSAT_SCALING)
         elif match := _HLS.fullmatch(path.stem):
-            product, satellite, moment, band = match.groups()
+            product, satellite, moment, band, ending = match.groups()
             time = datetime.strptime(moment, "%Y%jT%H%M%S")
-            names[path] = _six_band_name("HLS30", time, product, band, _BAND_NUMBERS[satellite], (1e-4, 0))
+            names[path] = _six_band_name("HLS30", time, product + ending, band, _BAND_NUMBERS[satellite], (1e-4, 0))
     return names | _safe_names(paths)
 
 

@@ -40,15 +40,18 @@ def dated_bands(raster: Raster, name: Name, stated: Stated, folder: Path, lists:
 def split_stack(raster: Raster, name: Name, planes: Sequence[Plane]) -> list[Image]:
     require_within_limit(len({time for time, _ in planes}), "dates", raster.path)
     images: dict[tuple[datetime, str], dict[int, str | None]] = defaultdict(dict)
-    for index, (time, text) in enumerate(planes, start=1):
-        # Earth Engine puts the tile before the band: `..._T33TVM_B4`.
-        tile, _, last = (text or "").rpartition("_")
-        known = name.modality in SENSORS and band_name(name.modality, last) in (
-            *usual_bands(name.modality),
-            *CLOUD_MASKS,
-        )
-        band = last if known else text
-        images[time, tile if known else ""][index] = None if band == name.modality else band
+    # Earth Engine puts each image's name before the band's: `..._T33TVM_B4`.
+    parts = [(text or "").rpartition("_") for _, text in planes]
+    known = (*usual_bands(name.modality), *CLOUD_MASKS)
+    is_known = [band_name(name.modality, last) in known for *_, last in parts]
+    by_time = defaultdict(set)
+    for time, text in planes:
+        by_time[time].add(text)
+    prefixed = any(is_known) or len({frozenset(texts) for texts in by_time.values()}) > 1
+    for index, ((time, text), (tile, _, last)) in enumerate(zip(planes, parts, strict=True)):
+        band = last if prefixed and text else text
+        if is_known[index] or not (name.modality in SENSORS and any(is_known)):
+            images[time, tile * prefixed][index + 1] = None if band == name.modality else band
     return [
         Image(replace(name, time=time, product=name.product + tile), raster, bands)
         for (time, tile), bands in images.items()
@@ -63,7 +66,7 @@ def _from_side_file(raster: Raster, name: Name, stated: Stated, lists: Sequence[
         ):
             return _spread(raster, name, stated, dates)
     fitting = {tuple(dates) for path in lists if len(dates := _found_in(path)) == len(raster.descriptions)}
-    is_one_image = len(raster.descriptions) == len(stated.bands or usual_bands(name.modality))
+    is_one_image = len(name.bands) != 1 and len(raster.descriptions) == len(stated.bands or usual_bands(name.modality))
     return _spread(raster, name, stated, fitting.pop()) if len(fitting) == 1 and not is_one_image else None
 
 
@@ -78,7 +81,9 @@ def _dates_in(path: Path) -> list[datetime]:
     from terraflow.data.tables.cells import as_times
     from terraflow.data.tables.sheet import read_list
 
-    return list(as_times(read_list(path), path, None).dt.to_pydatetime())
+    if (cells := read_list(path)).empty:
+        raise UserError(f"{path} holds no dates. Write one on each line, as YYYY-MM-DD.")
+    return list(as_times(cells, path, None).dt.to_pydatetime())
 
 
 def _spread(raster: Raster, name: Name, stated: Stated, dates: Sequence[datetime]) -> list[Plane]:

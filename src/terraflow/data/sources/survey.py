@@ -83,7 +83,9 @@ class Survey:
 
     def _objection(self, image: Image, chips: set[str]) -> str | None:
         name = image.name
-        if image.part and names_labels(image.part):
+        if image.part and (
+            names_labels(image.part) or image.part.casefold() == self.selection.label_variable.casefold()
+        ):
             return LABELS
         if self.about(name.modality).ignore:
             return IGNORED
@@ -91,6 +93,8 @@ class Survey:
             return OUT_OF_PERIOD
         if not name.time and name.modality in (*self.dated, *CLOUD_MASKS):
             return f"no date in its name, which {name.modality} needs; write it as YYYY-MM-DD or YYYYMMDD"
+        if name.stray:
+            return f"unknown, so it may be the answer in disguise; admit it under `data`:  {name.modality}: {{}}"
         if not name.time and name.modality not in (*SENSORS, *self.stated):
             key = name.home[-1] if name.home and name.modality in chips else name.modality
             return (

@@ -20,17 +20,19 @@ from terraflow.data.sources.image import Image, Name
 from terraflow.data.sources.naming import NAMELESS
 
 MEANINGLESS = ("IMAGE", "IMAGES", "CUBE", "DATACUBE", "SCENE", "DATA", "DATASET", "STACK", "SERIES", "TIMESERIES")
-SATELLITES = ("S1", "S2", "SENTINEL", "SENTINEL1", "SENTINEL2")
+SATELLITES = ("S1", "S2", "SENTINEL", "SENTINEL1", "SENTINEL2", "OPENEO")
 
 
 def images_of(variables: Sequence[Variable], name: Name, expected: Collection[str]) -> Iterator[Image]:
     """`name` is the cube's, and `expected` are the modalities that the user or the model has named."""
-    nameless = squeezed(name.modality) in (*MEANINGLESS, *SATELLITES) and name.modality not in set(expected) - {
-        NAMELESS
-    }
+    nameless = name.modality == NAMELESS or (
+        squeezed(name.modality) in (*MEANINGLESS, *SATELLITES) and name.modality not in expected
+    )
     is_series = any(variable.times[0] for variable in variables)
     texts = [text for variable in variables for text in {variable.name, *variable.descriptions} if text]
     guesses = sensor_with(texts, expected) if nameless and NAMELESS not in expected else {}
+    named = [text for text in texts if sensor_and_band(text) or modality_name(text) in SENSORS]
+    beside_a_sensor = nameless and NAMELESS not in expected and bool(guesses or named)
 
     def placed(variable: Variable, band: str | None) -> tuple[Name, str | None]:
         own, text = modality_name(variable.name), band or variable.name
@@ -52,9 +54,9 @@ def images_of(variables: Sequence[Variable], name: Name, expected: Collection[st
             or (len(variables) == 1 and len(usual_bands(name.modality)) == 1)
         ):
             return name, band
-        return replace(
-            name, modality=NAMELESS if guesses else name.modality, bands=(text,) if text else ()
-        ), text or None
+        if beside_a_sensor:
+            return replace(name, modality=text, stray=True), None
+        return replace(name, bands=(text,) if text else ()), text or None
 
     for variable in variables:
         places = {band: placed(variable, band) for band in set(variable.descriptions)}
@@ -64,8 +66,10 @@ def images_of(variables: Sequence[Variable], name: Name, expected: Collection[st
             images[places[band][0], index // per_time][index + 1] = places[band][1]
         repeats = _repeats(variable.times[::per_time])
         for (owner, step), bands in images.items():
-            time, product = variable.times[step * per_time] or owner.time, f"{owner.product}#{repeats[step]}"
-            yield Image(replace(owner, time=time, product=product), variable, bands, variable.name)
+            time, product = variable.times[step * per_time] or owner.time, f"{owner.product}#{repeats[step]:04}"
+            yield Image(
+                replace(owner, time=time, product=product, repeat=repeats[step]), variable, bands, variable.name
+            )
 
 
 def _repeats(times: Sequence[datetime | None]) -> list[int]:

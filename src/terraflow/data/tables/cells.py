@@ -70,7 +70,7 @@ def as_names(cells: pd.Series) -> pd.Series:
 
 
 def _stripped(cells: pd.Series) -> pd.Series:
-    texts = cells.astype("string").str.strip()
+    texts = cells.astype("string").str.strip(" \t\r\n\u00a0\u200b\0")
     return texts.mask(texts == "")
 
 

@@ -13,6 +13,7 @@ from terraflow.data.sensors import (
     SENSORS,
     band_name,
     in_band_order,
+    kind_of,
     modality_name,
     sensor_and_band,
     sensor_with,
@@ -84,11 +85,17 @@ def read_columns(
         if column := next(iter(stated), None) or find_column(names, usual):
             roles[role] = column
     others = {name: renamed[name] for name in names if name not in roles.values()}
+    texts = {name: _DATE.sub("", text).strip(" -_./@()") for name, text in others.items()}
+    guesses = sensor_with(texts.values(), expected)
     dates = {name: match[1] for name, text in others.items() if (match := _DATE.search(text))}
-    times = as_times(pd.Series(dates, dtype=str), f"The header of {where}", layout.date_format)
-    if dates:
+    undated = (_place(texts[name], guesses, expected, dated=False) for name in texts if name not in dates)
+    if "date" in roles and any(place and kind_of(place[0]) != "terrain" for place in undated):
+        # The table is long, and a date in a header is a mere part of a name.
+        texts, dates = texts | dict.fromkeys(dates, ""), {}
+    elif dates:
         # Beside a column per date, this is the date of the visit or of the label.
         roles.pop("date", None)
+    times = as_times(pd.Series(dates, dtype=str), f"The header of {where}", layout.date_format)
     for role in ("id", "date")[: 1 if dates else 2]:
         if role not in roles:
             raise UserError(
@@ -96,8 +103,6 @@ def read_columns(
                 f"Say in the config which it is:  table: {{columns: {{its name: {role}}}}}"
             )
 
-    texts = {name: _DATE.sub("", text).strip(" -_./@()") for name, text in others.items()}
-    guesses = sensor_with(texts.values(), expected)
     values, left_out = {}, {}
     for name, text in texts.items():
         if place := _place(text, guesses, expected, dated=name in dates):

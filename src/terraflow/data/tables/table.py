@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from terraflow.data.clouds import hidden_by
-from terraflow.data.doubts import amplitude_doubt, offset_doubt
+from terraflow.data.doubts import offset_doubt, value_doubt
 from terraflow.data.limits import require_within_limit
 from terraflow.data.look import Look, look_at
 from terraflow.data.offset import INTRODUCED, OFFSET, corrected, evidence, judge, offset_in
@@ -87,24 +87,27 @@ class Table:
             for rows in long_rows(frame, self._columns, self._layout, self.path):
                 days = rows.keys["date"].to_numpy("datetime64[D]")
                 outside = (days < start) | (days > end)
+                if (blank := np.isnat(days)).any():
+                    # A note under the table is no sample.
+                    outside |= blank & np.all([np.isnan(values).all(axis=0) for values in rows.values.values()], axis=0)
                 yield rows.take(~outside) if outside.any() else rows
 
     def _scan(self) -> None:
         """One pass, for the units, the repeated days and the modalities that have no dates."""
-        hashes, glimpses, dated, days = [], [], set(), set()
+        hashes, glimpses, dated, undated, days = [], [], set(), dict[str, int](), set()
         for rows in self._stored():
             hashes.append(day_hashes(rows.keys))
             # Chosen by what they are, so that the order of the rows does not matter.
             glimpses.append(rows.take(hashes[-1] % (1 + self._frames.length // ROWS_GLIMPSED) == 0))
             has_date = rows.keys["date"].notna().to_numpy()
-            dated |= {
-                name
-                for name, values in rows.values.items()
-                if has_date.any() and not np.isnan(values[0, has_date]).all()
-            }
+            seen = {name: ~np.isnan(values).all(axis=0) for name, values in rows.values.items()}
+            dated |= {name for name in seen if seen[name][has_date].any()}
+            undated |= {name: rows.keys.index[found][0] for name in seen if (found := seen[name] & ~has_date).any()}
             days.update(pd.unique(rows.keys["date"].to_numpy("datetime64[D]")[has_date]))
         require_within_limit(len(days), "dates", self.path)
         self.static = {name for name, kind in self.kinds.items() if kind == "terrain" or name not in dated}
+        for name in undated.keys() & self.bands.keys() - self.static:
+            raise UserError(f"{self.path}, row {undated[name]} has {name} and no date. Fill it in, or remove the row.")
         self.dates: list[date] = sorted(pd.Timestamp(day).date() for day in days)
         (ordered := np.concatenate(hashes)).sort()
         self._repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
@@ -127,7 +130,7 @@ class Table:
         brightest = np.fmax.reduce(values)
         if unit_of(modality) == REFLECTANCE and max(np.mean(brightest < 2), np.mean(brightest > 100_000)) > 0.01:
             raise UserError(f"{where} is in 0-1 in some rows and in 0-10,000 in others. Bring them to one scale.")
-        if doubt := amplitude_doubt(modality, [look_at(values, bands)], conversion, stated, where):
+        if doubt := value_doubt(modality, [look_at(values, bands)], conversion, stated, where):
             self.doubts.append(doubt)
         if modality not in SENTINEL_2:
             return conversion, conversion
