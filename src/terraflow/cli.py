@@ -20,11 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[list[Path], Argument(help="Scenes: for each area a folder of rasters, a product or a cube.")]
+Data = Annotated[
+    list[Path], Argument(help="Scenes: for each area a folder of rasters, a product or a cube. Or a table.")
+]
 Start = Annotated[str | None, Option(metavar="DATE", help="Use no imagery before this day (YYYY-MM-DD).")]
 End = Annotated[str | None, Option(metavar="DATE", help="Use no imagery after this day (YYYY-MM-DD).")]
 Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Rarer settings; see docs/settings.md.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column or variable with the classes.")]
+History = Annotated[str | None, Option(help="own, none, or earlier maps.  [default: own, where there are years]")]
+Mask = Annotated[Path | None, Option(metavar="FILE", help="Where there is no crop: 1 in a raster, or polygons.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -47,19 +51,21 @@ def inspect(data: Data, as_json: Json = False, config: Config = None) -> None:
 @app.command()
 def train(
     data: Data,
-    labels: Annotated[str, Option(help="A raster or vector file, a folder of them, or a name in every scene.")],
+    labels: Annotated[str, Option(help="A file, a folder of them, a name in every scene, or a column.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The model's folder.")],
     label_column: LabelColumn = None,
-    task: Annotated[str, Option(help="What to learn.")] = "classify",
-    model: Annotated[str | None, Option(help="tiny, small, base or large.  [default: tiny, or as --init]")] = None,
+    task: Annotated[str, Option(help="classify, or regress (pixel model).")] = "classify",
+    model: Annotated[str | None, Option(help="tiny, small, base, large or pixel.  [default: by the data]")] = None,
     init: Annotated[str, Option(help="terramind, none, or the path of a checkpoint or a model.")] = "terramind",
+    history: History = None,
+    mask: Mask = None,
     start: Start = None,
     end: End = None,
     epochs: Annotated[int | None, Option(help="The most epochs to train.  [default: by the amount of data]")] = None,
     seed: Annotated[int, Option(help="Fixes the split, the windows and the starting weights.")] = 0,
     config: Config = None,
 ) -> None:
-    """Fine-tune a model on labelled scenes. After a kill, the same command resumes."""
+    """Train a model on labelled scenes or a table. After a kill, the same command resumes."""
     folder = terraflow.train(
         data,
         labels,
@@ -68,6 +74,8 @@ def train(
         task=task,
         model=model,
         init=init,
+        history=history,
+        mask=mask,
         start=start,
         end=end,
         epochs=epochs,
@@ -81,8 +89,10 @@ def train(
 def predict(
     model: Annotated[Path, Argument(help="The folder that `train` wrote.")],
     data: Data,
-    out: Annotated[Path, Option(help="map.tif for one scene, or a folder.")],
+    out: Annotated[Path, Option(help="map.tif for one scene, a folder, or a .csv or .parquet.")],
     probabilities: Annotated[bool, Option("--probabilities", help="Also write each class's probability.")] = False,
+    history: History = None,
+    mask: Mask = None,
     start: Start = None,
     end: End = None,
     parcels: Annotated[Path | None, Option(metavar="FILE", help="Also sum the map up for these polygons.")] = None,
@@ -90,15 +100,24 @@ def predict(
 ) -> None:
     """Map scenes with a trained model."""
     maps = terraflow.predict(
-        model, data, out, probabilities=probabilities, start=start, end=end, parcels=parcels, config=config
+        model,
+        data,
+        out,
+        probabilities=probabilities,
+        history=history,
+        mask=mask,
+        start=start,
+        end=end,
+        parcels=parcels,
+        config=config,
     )
     print(*maps, sep="\n")
 
 
 @app.command()
 def evaluate(
-    prediction: Annotated[Path, Argument(help="A map, or a folder of maps.")],
-    labels: Annotated[list[Path], Option(metavar="LABELS...", help="One or more raster or vector files.")],
+    prediction: Annotated[Path, Argument(help="A map, a folder of maps, or a table of predictions.")],
+    labels: Annotated[list[Path], Option(metavar="LABELS...", help="One or more rasters, vector files or tables.")],
     # An option takes one value, so the rest of `--labels test/*/labels.tif` arrives as arguments.
     more_labels: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
     label_column: LabelColumn = None,

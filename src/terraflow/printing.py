@@ -27,15 +27,34 @@ def inspection_lines(found: dict[str, Any]) -> Iterator[str]:
 
 
 def score_lines(scores: dict[str, Any]) -> Iterator[str]:
-    yield "mIoU {miou:.3f}, mean F1 {mean_f1:.3f}, accuracy {accuracy:.3f}, over {pixels:,} pixels".format(**scores)
+    yield _headline(scores)
     if scores["unmapped_pixels"]:
         yield f"{scores['unmapped_pixels']:,} more labelled pixels have no data in the map and are not scored."
-    rows = [["class", "IoU", "F1", *(f"mapped {entry['name']}" for entry in scores["classes"])]]
+    if "classes" not in scores:
+        return
+    measures = {"IoU": "iou", "F1": "f1", "precision": "precision", "recall": "recall"}
+    rows = [["class", *measures, *(f"mapped {entry['name']}" for entry in scores["classes"])]]
     for entry, counts in zip(scores["classes"], scores["confusion"], strict=True):
-        rows.append([entry["name"], f"{entry['iou']:.3f}", f"{entry['f1']:.3f}", *(f"{n:,}" for n in counts)])
+        rows.append([entry["name"], *(f"{entry[key]:.3f}" for key in measures.values()), *(f"{n:,}" for n in counts)])
+    yield from table_lines(rows)
+    if len(years := scores.get("years", {})) > 1:
+        yield from (f"{year}: {_headline(own)}" for year, own in years.items())
+    if flips := {name: share for name, share in scores.get("flips", {}).items() if share is not None}:
+        yield "Changes from year to year: " + ", ".join(f"{share:.1%} {name}" for name, share in flips.items())
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))
+
+
+def _headline(scores: dict[str, Any]) -> str:
+    names = {"miou": "mIoU", "mean_f1": "mean F1", "crop_f1": "crop F1", "accuracy": "accuracy"}
+    names |= {"rmse": "RMSE", "mae": "MAE", "bias": "bias", "r2": "R2"}
+    form = ".3f" if "classes" in scores else ".4g"
+    parts = [f"{name} {scores[key]:{form}}" for key, name in names.items() if scores.get(key) is not None]
+    return f"{', '.join(parts)}, over {scores['pixels']:,} pixels"
 
 
 def _content_lines(source: dict[str, Any], part: str) -> Iterator[str]:

@@ -2,15 +2,54 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from terraflow.schema import AnyPath, Strict, read_yaml, validated
 from terraflow.stated import Description, LabelLayout, TableLayout
 
 SizeName = Literal["tiny", "small", "base", "large"]
 WindowSide = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
+
+
+class PixelSettings(Strict):
+    size: Literal["small", "medium", "paper"] | None = None
+    folds: Annotated[int, Field(ge=2, le=20)] = 5
+    ensemble: bool | None = None
+    linear_path: bool = True
+    focal_gamma: NonNegativeFloat = 1
+    balanced_batches: bool = True
+    class_weights: Literal["none", "inverse_frequency"] = "none"
+    most_samples: PositiveInt = 2_000_000
+
+    @model_validator(mode="after")
+    def _compensate_once(self) -> Self:
+        if self.balanced_batches and self.class_weights != "none":
+            raise ValueError(
+                "inverse_frequency weights on balanced batches make up for rare classes twice, and training collapses "
+                "onto them. Keep one: remove class_weights, or set balanced_batches to false"
+            )
+        return self
+
+
+class HistorySettings(Strict):
+    years: Annotated[int, Field(ge=1, le=30)] = 8
+    encoding: Literal["embeddings", "series", "scalars"] = "embeddings"
+    confidence: bool = True
+    loss_weight: NonNegativeFloat = 0.1
+    classes: dict[str, str | None] = Field(default={})
+
+
+class MaskSettings(Strict):
+    codes: list[int] | None = None
+    into: str | None = None
+    in_history: bool = True
+
+
+class LegacySettings(Strict):
+    permanent: list[str]
+    fodder: list[str] = Field(default=[])
 
 
 class Settings(Strict):
@@ -35,7 +74,15 @@ class Settings(Strict):
     token_share: Annotated[float, Field(gt=0, le=1)] | None = None
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
     precision: Literal["auto", "float32"] = "auto"
+    season_start: Annotated[str, Field(pattern=r"^(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])$")] | None = None
+    no_crop: list[str] = Field(default=["no crop", "masked"])
+    pixel: PixelSettings = PixelSettings()
+    history: HistorySettings = HistorySettings()
+    mask: MaskSettings = MaskSettings()
+    legacy: LegacySettings | None = None
 
+
+FOR_PREDICTION = {"data", "table", "labels", "precision", "history", "mask", "no_crop", "legacy"}
 
 Config = AnyPath | Mapping[str, Any] | None
 

@@ -1,89 +1,115 @@
-"""Pair maps with their labels and count where they agree."""
+"""Pair maps with their labels, and read the two side by side."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from terraflow.assessment.scores import Scores
+from terraflow.assessment.tally import Piece
 from terraflow.data.formats import GEOTIFF
 from terraflow.data.grid import blocks, find_places, overlap, whereabouts
-from terraflow.data.labels.base import Labels, joined, shared_legend
-from terraflow.data.labels.raster import from_file
-from terraflow.data.limits import require_within_limit
+from terraflow.data.labels.base import Labels, Legend, joined
+from terraflow.data.labels.opening import with_years
+from terraflow.data.labels.raster import RasterLabels, from_file
 from terraflow.data.raster_file import output_kind
 from terraflow.data.scene import folder_name
+from terraflow.data.years import without_year, year_in, yearly_paths
 from terraflow.errors import UserError, listing
 
-BLOCK = 2048
+BLOCK = 1024
+
+Pairs = list[tuple[Labels, list[Labels]]]
 
 
 def open_maps(prediction: Path) -> Sequence[Labels]:
-    """A class map, or those in a folder."""
-    if not prediction.is_dir():
-        if (kind := output_kind(prediction)) not in (None, "map"):
+    """A map, those in a folder, or each `map.<year>.tif` for `map.tif`."""
+    if prediction.is_dir():
+        files = [
+            path for path in sorted(prediction.iterdir()) if path.suffix.lower() in GEOTIFF and path.name[0] != "."
+        ]
+        kinds = {path: output_kind(path) for path in files}
+        # Beside our own maps, other rasters are labels or imagery. Without any, they are another tool's maps.
+        wanted = "map" if "map" in kinds.values() else None
+        if not (paths := [path for path, kind in kinds.items() if kind == wanted]):
+            raise UserError(f"{prediction} holds no map. Give a map, or the folder that `terraflow predict` wrote.")
+    else:
+        paths = [prediction] if prediction.exists() else list(yearly_paths(prediction).values()) or [prediction]
+        if (kind := output_kind(paths[0])) not in (None, "map", "legacy map"):
             raise UserError(f"{prediction} holds a map's {kind}, not its classes. Give the map itself.")
-        return [from_file(prediction)]
-    files = [path for path in sorted(prediction.iterdir()) if path.suffix.lower() in GEOTIFF and path.name[0] != "."]
-    kinds = {path: output_kind(path) for path in files}
-    # Beside our own maps, other rasters are labels or imagery. Without any, they are another tool's maps.
-    wanted = "map" if "map" in kinds.values() else None
-    if not (maps := [from_file(path) for path, kind in kinds.items() if kind == wanted]):
-        raise UserError(f"{prediction} holds no map. Give a map, or the folder that `terraflow predict` wrote.")
-    return maps
+    maps = [replace(each, measures=each.raster.descriptions == ("value",)) for each in map(from_file, paths)]
+    return maps if any(output_kind(each.path) for each in maps[:1]) else with_years(maps)
 
 
-def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> list[tuple[Labels, list[Labels]]]:
-    """Labels go with the map named as their file or folder, or else with the map that covers their ground."""
-    by_name = {raster.path.stem: raster for raster in maps}
-    found: dict[Path, list[Labels]] = {raster.path: [] for raster in maps}
+def holds_values(maps: Sequence[Labels]) -> bool:
+    return isinstance(maps[0], RasterLabels) and maps[0].measures
+
+
+def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> Pairs:
+    """Labels go with the map of their year that is named as their file or folder, or else that covers their ground."""
+    by_year, found = defaultdict(list), {raster: list[Labels]() for raster in maps}
+    for raster in maps:
+        by_year[raster.year].append(raster)
+    names = {(raster.year, _name(raster)): raster for raster in maps}
     for truth in labels:
-        named = by_name.get(truth.path.stem) or by_name.get(folder_name(truth.path.parent))
-        candidates = [named] if named else maps
-        covering = [raster for raster in candidates if overlap(raster.grid, truth.grid)]
-        if not covering:
-            raise UserError(
-                f"{truth.path} ({whereabouts(truth.grid)}) does not overlap "
-                f"{listing((raster.path for raster in candidates), 3)} ({whereabouts(candidates[0].grid)}). "
-                "Check the labels' CRS, and give only the labels of mapped scenes."
-            )
-        if len(set(find_places([raster.grid for raster in covering]))) < len(covering):
-            raise UserError(
-                f"{truth.path} fits several maps that overlap ({listing((raster.path for raster in covering), 3)}). "
-                "Evaluate them one by one, or name each label file or its folder as its map."
-            )
-        for raster in covering:
-            found[raster.path].append(truth)
-    return [(raster, found[raster.path]) for raster in maps]
+        year = _year_of(truth, list(by_year), several=len({each.year for each in labels}) > 1)
+        named = names.get((year, _name(truth))) or names.get((year, folder_name(truth.path.parent)))
+        for raster in _covering([named] if named else by_year.get(year, []), truth):
+            found[raster].append(truth)
+    if not any(found.values()):
+        raise UserError(f"No label is of a year that is mapped ({listing(sorted(year or 0 for year in by_year))}).")
+    return list(found.items())
 
 
-def compare(pairs: Sequence[tuple[Labels, list[Labels]]]) -> Scores:
-    counts: Counter[tuple[int, int]] = Counter()
-    unmapped = 0
-    scored = [(prediction, labels) for prediction, labels in pairs if labels]
-    # The codes of text classes are ours, so they are compared by name, and never with a user's numbers.
-    everything = [each for prediction, labels in scored for each in (prediction, *labels)]
-    legend = shared_legend(everything, everything[0].legend)
-    for own, files in scored:
-        prediction, labels = joined([own], legend), joined(files, legend)
-        for _, _, block in blocks(prediction.grid, BLOCK):
-            truth = labels.read(block)
-            if not (labelled := ~np.isnan(truth)).any():
-                continue
-            both = np.stack([truth[labelled], prediction.read(block)[labelled]])
-            mapped = ~np.isnan(both[1])
-            unmapped += int((~mapped).sum())
-            both = both[:, mapped]
-            codes = np.union1d(np.unique(both[0]), np.unique(both[1]))
-            require_within_limit(len(codes), "classes", labels.path)
-            cells = np.bincount(len(codes) * codes.searchsorted(both[0]) + codes.searchsorted(both[1]))
-            for cell in np.flatnonzero(cells):
-                counts[int(codes[cell // len(codes)]), int(codes[cell % len(codes)])] += int(cells[cell])
-    if not counts:
-        names = listing(dict.fromkeys(each.path for _, files in scored for each in files), 3)
-        raise UserError(f"No labelled pixel of {names} lies on a mapped one. Check the labels' area and nodata value.")
-    classes = np.unique(list(counts))
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
-    confusion[tuple(classes.searchsorted(list(counts)).T)] = list(counts.values())
-    return Scores.of(classes, confusion, legend, unmapped)
+def pieces(pairs: Pairs, legend: Legend) -> Iterator[Piece]:
+    """The years of one scene come together."""
+    series = defaultdict(list)
+    for raster, files in pairs:
+        series[_name(raster), raster.grid].append((joined([raster], legend), joined(files, legend) if files else None))
+    for (_, grid), years in series.items():
+        for *_, block in blocks(grid, BLOCK) if any(labels for _, labels in years) else ():
+            truths = [labels.read(block) if labels else np.full(block.shape.yx, np.nan) for _, labels in years]
+            if not np.isnan(truths).all():
+                yield {
+                    raster.year: (truth, raster.read(block)) for (raster, _), truth in zip(years, truths, strict=True)
+                }
+
+
+def _name(file: Labels) -> str:
+    stem = file.path.stem
+    return (
+        stem.removesuffix(f".{file.year}")
+        if stem.endswith(f".{file.year}")
+        else without_year(stem)
+        if file.year and year_in(file.path) == file.year
+        else stem
+    )
+
+
+def _year_of(truth: Labels, mapped: Sequence[int | None], several: bool) -> int | None:
+    if mapped == [None] and several:
+        raise UserError(f"{truth.path} is among labels of several years, and the map has no year. Give those of one.")
+    if mapped == [None]:
+        return None
+    if not (year := truth.year or year_in(truth.path)) and len(mapped) > 1:
+        raise UserError(
+            f"{truth.path} has no year, and the maps are of several. Put its year in its name, or give one map."
+        )
+    return year or mapped[0]
+
+
+def _covering(candidates: Sequence[Labels], truth: Labels) -> list[Labels]:
+    covering = [raster for raster in candidates if overlap(raster.grid, truth.grid)]
+    if candidates and not covering:
+        raise UserError(
+            f"{truth.path} ({whereabouts(truth.grid)}) does not overlap "
+            f"{listing((raster.path for raster in candidates), 3)} ({whereabouts(candidates[0].grid)}). "
+            "Check the labels' CRS, and give only the labels of mapped scenes."
+        )
+    if len(covering) > 1 and len(set(find_places([raster.grid for raster in covering]))) < len(covering):
+        raise UserError(
+            f"{truth.path} fits several maps that overlap ({listing((raster.path for raster in covering), 3)}). "
+            "Evaluate them one by one, or name each label file or its folder as its map."
+        )
+    return covering

@@ -34,7 +34,9 @@ class Scores:
         return float(self.iou.mean())
 
     def as_dict(self) -> dict[str, Any]:
-        columns = zip(self.classes, self.iou, self.f1, self.confusion.sum(axis=1), strict=True)
+        columns = zip(
+            self.classes, self.iou, self.f1, self.confusion.diagonal(), *map(self.confusion.sum, (1, 0)), strict=True
+        )
         return {
             "miou": self.miou,
             "mean_f1": float(self.f1.mean()),
@@ -47,9 +49,11 @@ class Scores:
                     "name": self.legend.get(code, str(code)),
                     "iou": float(iou),
                     "f1": float(f1),
+                    "precision": float(hits / max(mapped, 1)),
+                    "recall": float(hits / max(pixels, 1)),
                     "pixels": int(pixels),
                 }
-                for code, iou, f1, pixels in columns
+                for code, iou, f1, hits, pixels, mapped in columns
             ],
             "confusion": self.confusion.tolist(),
         }

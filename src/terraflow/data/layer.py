@@ -1,8 +1,8 @@
 """One modality of a scene: its rasters by acquisition, and how they become observations."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 
@@ -41,6 +41,16 @@ class Acquisition:
     @cached_property
     def bands(self) -> list[str]:
         return [band for source in self.sources for band in source.bands]
+
+    @property
+    def parts(self) -> list[Source | CloudMask]:
+        return [*self.sources, *self.masks]
+
+    def stacked(self, stacks: Mapping[Raster, tuple[int, ...]]) -> "Acquisition":
+        """Each of its rasters is decoded together with these indexes, or else on its own."""
+        sources = tuple(replace(source, stack=stacks.get(source.raster, ())) for source in self.sources)
+        masks = tuple(replace(mask, stack=stacks.get(mask.raster, ())) for mask in self.masks)
+        return replace(self, sources=sources, masks=masks)
 
     def stored(self, reading: Reading, bands: Sequence[str]) -> list[list[tuple[Source, np.ndarray]]]:
         """For each grid under the window: its sources, cut down to `bands`, with their stored numbers."""
@@ -119,6 +129,15 @@ class Layer:
     def named_looks(self) -> dict[str, Look]:
         pairs = zip(self.acquisitions, self.looks, strict=True)
         return {f"{each.sources[0].raster.path} ({each.time or 'static'})": look for each, look in pairs}
+
+    def during(self, start: date, end: date) -> "Layer":
+        kept = [each for day, found in self.by_day.items() if not day or start <= day <= end for each in found]
+        indexes: dict[Raster, set[int]] = defaultdict(set)
+        for part in (part for each in kept for part in self.acquisitions[each].parts if part.stack):
+            indexes[part.raster].update(part.bands.values() if isinstance(part, Source) else [part.index])
+        stacks = {raster: tuple(sorted(found)) for raster, found in indexes.items()}
+        acquisitions = tuple(self.acquisitions[each].stacked(stacks) for each in kept)
+        return replace(self, acquisitions=acquisitions, looks=tuple(self.looks[each] for each in kept))
 
     def require(self, bands: tuple[str, ...]) -> None:
         for acquisition in self.acquisitions:

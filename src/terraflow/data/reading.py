@@ -24,7 +24,7 @@ class Reading:
         if not stack:
             return raster.fetch(indexes, resampler.window, resampler.shape)
         planes = self._stacks.setdefault(raster, {})
-        if indexes[0] not in planes:
+        if not planes.keys() >= set(indexes):
             planes.update(zip(stack, raster.fetch(stack, resampler.window, resampler.shape), strict=True))
         return np.ma.stack([planes[index] for index in indexes])
 

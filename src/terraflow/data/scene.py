@@ -1,7 +1,8 @@
 """A scene: the layers of one area, read window by window."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 
@@ -50,6 +51,30 @@ class Scene:
                     f"{layer.sources[0].raster.path} has {'no' if layer.static else 'a'} date in its name, unlike "
                     f"the other {name} that the model learns from. Name them alike."
                 )
+
+    def during(self, start: date, end: date) -> "Scene":
+        """The static layers and the images of a period. Its grid may be smaller than this scene's."""
+        layers = {name: layer.during(start, end) for name, layer in self.layers.items()}
+        return replace(self, layers={name: layer for name, layer in layers.items() if layer.acquisitions})
+
+    @property
+    def dates(self) -> list[date]:
+        return sorted({day for layer in self.layers.values() for day in layer.dates})
+
+    def version(self) -> object:
+        """Something that changes with any input file, or with how it is read."""
+        acquisitions = [each for layer in self.layers.values() for each in layer.acquisitions]
+        rasters = dict.fromkeys(part.raster for each in acquisitions for part in each.parts)
+        readings = [
+            (
+                each.modality,
+                each.time,
+                [(one.bands, one.conversion) for one in each.sources],
+                [one.cloudy for one in each.masks],
+            )
+            for each in acquisitions
+        ]
+        return [raster.version() for raster in rasters], readings
 
     def bytes_per_pixel(self, bands: Bands) -> int:
         return sum(layer.images * (4 * len(bands[name]) + 1) for name, layer in self.layers.items())

@@ -4,9 +4,9 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
-import rasterio
-from affine import Affine
 from scipy.ndimage import gaussian_filter
+
+from terraflow.datasets.writing import write_simulated
 
 SIDE = 384
 TRAINING_COLUMNS = 256
@@ -52,18 +52,18 @@ def simulate_farmland(folder: Path, seed: int = 0) -> None:
         cloudy = haze > np.quantile(haze, random.uniform(0.55, 0.9))
         reflectance = np.where(cloudy, CLOUD, reflectance) * random.normal(1, 0.05, reflectance.shape)
         name = f"{SEASON_START + timedelta(day)}.tif"
-        _write(folder / "scene/S2L2A" / name, reflectance.astype(np.uint16), bands=BANDS)
-        _write(folder / "scene/CLM" / name, cloudy[None].astype(np.uint8))
+        write_simulated(folder / "scene/S2L2A" / name, reflectance.astype(np.uint16), bands=BANDS)
+        write_simulated(folder / "scene/CLM" / name, cloudy[None].astype(np.uint8))
     for day in RADAR_DAYS:
         green = greenness(day)
         decibels = (backscatter[fields] + np.stack([3 * green, 6 * green - 9]))[:, ::2, ::2]
         decibels += 10 * np.log10(random.gamma(8, 1 / 8, decibels.shape))
         name = f"{SEASON_START + timedelta(day)}.tif"
-        _write(folder / "scene/S1GRD" / name, decibels.astype(np.float32), bands=("VV", "VH"))
+        write_simulated(folder / "scene/S1GRD" / name, decibels.astype(np.float32), metres=20, bands=("VV", "VH"))
 
     west = np.arange(SIDE) < TRAINING_COLUMNS
-    _write(folder / "labels-train.tif", (labels * west)[None].astype(np.uint8), is_labels=True)
-    _write(folder / "labels-test.tif", (labels * ~west)[None].astype(np.uint8), is_labels=True)
+    write_simulated(folder / "labels-train.tif", (labels * west)[None].astype(np.uint8), colours=COLOURS)
+    write_simulated(folder / "labels-test.tif", (labels * ~west)[None].astype(np.uint8), colours=COLOURS)
 
 
 def _fields(random: np.random.Generator) -> np.ndarray:
@@ -76,20 +76,3 @@ def _fields(random: np.random.Generator) -> np.ndarray:
         plots = np.cumsum(random.integers(20, 56, SIDE)).searchsorted((columns + 0.2 * (SIDE - rows))[inside])
         fields[inside] = fields.max() + 1 + plots
     return fields
-
-
-def _write(path: Path, values: np.ndarray, bands: tuple[str, ...] | None = None, is_labels: bool = False) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    count, height, width = values.shape
-    metres = 10 * SIDE / width
-    with rasterio.open(
-        path, "w", driver="GTiff", count=count, height=height, width=width, dtype=values.dtype,
-        crs="EPSG:32632", transform=Affine(metres, 0, 690_000, 0, -metres, 5_370_000), compress="deflate",
-    ) as file:  # fmt: skip
-        file.update_tags(SOURCE="simulated by terraflow")
-        if bands:
-            file.descriptions = bands
-        if is_labels:
-            file.nodata = 0
-            file.write_colormap(1, COLOURS)
-        file.write(values)

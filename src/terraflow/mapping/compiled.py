@@ -1,6 +1,5 @@
 """Run the heavy parts of a network in OpenVINO, the fastest CPU engine measured (docs/performance.md)."""
 
-import hashlib
 import os
 import sys
 import warnings
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from terraflow.caching import cache_folder
+from terraflow.fingerprint import fingerprint
 from terraflow.staging import staged
 
 # OpenVINO reports its use over the network, unless this module cannot be imported.
@@ -34,7 +34,7 @@ class Compiled(nn.Module):
         self.requests: dict[int, Any] = {}
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
-        inputs = tuple(tensor.float().contiguous() for tensor in inputs)
+        inputs = tuple((tensor.float() if tensor.is_floating_point() else tensor).contiguous() for tensor in inputs)
         if len(inputs) not in self.requests:
             options = {"INFERENCE_PRECISION_HINT": self.precision, "INFERENCE_NUM_THREADS": torch.get_num_threads()}
             engine = openvino.Core().compile_model(self._graph(inputs), "CPU", options)
@@ -49,8 +49,8 @@ class Compiled(nn.Module):
             for tensor, free in zip(inputs, self.free_axes, strict=False)
         ]
         code = [file.read_bytes() for file in sorted(files("terraflow.nn").iterdir(), key=str) if file.is_file()]
-        identity = repr((self.key, type(self.module).__name__, shapes, openvino.__version__, code))
-        path = cache_folder() / "engines" / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.xml"
+        identity = fingerprint(self.key, type(self.module).__name__, shapes, openvino.__version__, code)
+        path = cache_folder() / "engines" / f"{identity}.xml"
         with suppress(RuntimeError):
             return openvino.Core().read_model(path)
 

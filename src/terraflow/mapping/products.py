@@ -11,7 +11,7 @@ from terraflow.data.colours import Colours
 from terraflow.data.formats import GEOTIFF
 from terraflow.data.raster_file import LEGEND_TAG, output_kind
 from terraflow.errors import UserError
-from terraflow.models.config import ModelConfig
+from terraflow.models.deciding import Classes
 
 KINDS = ("map", "confidence", "probabilities")
 CAUTION_TAG = "TERRAFLOW_CAUTION"
@@ -29,20 +29,24 @@ class Product:
     tags: dict[str, str] = field(default_factory=dict)
 
 
-def products(config: ModelConfig, probabilities: bool, cautions: Sequence[str]) -> list[Product]:
-    codes = np.array(config.classes)
-    dtype, nodata = _class_type(config.classes)
+def products(classes: Classes, probabilities: bool, cautions: Sequence[str], tags: dict[str, str]) -> list[Product]:
+    """Without classes, the map is of values."""
+    tags = tags | ({CAUTION_TAG: " ".join(cautions)} if cautions else {})
+    if not classes.codes:
+        return [Product("map", "float32", np.nan, ("value",), lambda values: values, tags=tags)]
+    codes = np.array(classes.codes)
+    dtype, nodata = _class_type(classes.codes)
     # GeoTIFF has colour tables for these two types only.
-    colours = config.colours if dtype in ("uint8", "uint16") else {}
-    tags = {LEGEND_TAG: json.dumps(config.legend)} if config.legend else {}
-    tags |= {CAUTION_TAG: " ".join(cautions)} if cautions else {}
+    colours = classes.colours if dtype in ("uint8", "uint16") else {}
+    tags |= {LEGEND_TAG: json.dumps(classes.legend)} if classes.legend else {}
     wanted = [
-        Product("map", dtype, nodata, ("class",), lambda chances: codes[chances.argmax(axis=0)][None], colours, tags),
-        Product("confidence", "uint8", 255, ("confidence",), lambda chances: np.rint(100 * chances.max(axis=0))[None]),
+        Product(
+            "map", dtype, nodata, ("class",), lambda chances: codes[classes.decide(chances)[0]][None], colours, tags
+        ),
+        Product("confidence", "uint8", 255, ("confidence",), lambda chances: classes.decide(chances)[1][None]),
     ]
     if probabilities:
-        names = tuple(config.legend.get(code, str(code)) for code in config.classes)
-        wanted.append(Product("probabilities", "float32", np.nan, names, lambda chances: chances))
+        wanted.append(Product("probabilities", "float32", np.nan, tuple(classes.names), lambda chances: chances))
     return wanted
 
 
@@ -77,14 +81,18 @@ def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
             raise UserError(f"Two scenes are named {name}, so their maps would be one file. Rename one.")
         paths[name.casefold()] = out if one_file else out / f"{name}.tif"
     for path in paths.values():
-        for kind in KINDS:
-            _refuse_foreign(product_path(path, kind))
-        if parcels_path(path).exists():
-            from terraflow.mapping.parcels import is_our_summary
-
-            if not is_our_summary(parcels_path(path)):
-                raise UserError(f"terraflow did not write {parcels_path(path)}. Choose another --out, or remove it.")
+        require_room_for_map(path)
     return list(paths.values())
+
+
+def require_room_for_map(path: Path) -> None:
+    for kind in KINDS:
+        _refuse_foreign(product_path(path, kind))
+    if parcels_path(path).exists():
+        from terraflow.mapping.parcels import is_our_summary
+
+        if not is_our_summary(parcels_path(path)):
+            raise UserError(f"terraflow did not write {parcels_path(path)}. Choose another --out, or remove it.")
 
 
 def _refuse_foreign(path: Path) -> None:

@@ -1,9 +1,9 @@
 """Stream blocks of probabilities into Cloud Optimized GeoTIFFs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import rasterio
@@ -13,16 +13,37 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.warp import reproject
 from rasterio.windows import Window
+from rich.markup import escape
 
 from terraflow.data.raster_file import OUTPUT_TAG
 from terraflow.data.resampling import profile
 from terraflow.errors import UserError
 from terraflow.mapping.products import KINDS, Product, parcels_path, product_path
+from terraflow.progress import note, progress_bar
 from terraflow.staging import staged
 
 Block = tuple[int, int, np.ndarray]  # top, left, probabilities
 
 GDAL_CACHE_BYTES = 256 * 2**20
+
+
+class BlockSource(Protocol):
+    @property
+    def indexes(self) -> Sequence[tuple[int, int]]: ...
+
+    def corner(self, index: tuple[int, int]) -> tuple[int, int]: ...
+
+    def __getitem__(self, index: tuple[int, int]) -> np.ndarray: ...
+
+
+def computed(blocks: BlockSource, path: Path) -> Iterator[Block]:
+    seen = False
+    with progress_bar() as bar:
+        for index in bar.track(blocks.indexes, description=f"Mapping {escape(path.name)}"):
+            yield *blocks.corner(index), (block := blocks[index])
+            seen = seen or not np.isnan(block[0]).all()
+    if not seen:
+        note(f"The scene of {path} has no clear pixel, so its map is all nodata.")
 
 
 def write_map(
@@ -89,7 +110,7 @@ def _create(path: Path, product: Product, grid: GeoBox) -> Any:
         path, "w", driver="GTiff", count=len(product.bands), dtype=product.dtype, nodata=product.nodata, tiled=True,
         bigtiff="if_safer", **profile(grid),
     )  # fmt: skip
-    file.update_tags(**{OUTPUT_TAG: product.kind}, **product.tags)
+    file.update_tags(**{OUTPUT_TAG: product.kind} | product.tags)
     file.descriptions = product.bands
     if product.colours:
         file.write_colormap(1, product.colours)

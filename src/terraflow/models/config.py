@@ -35,19 +35,29 @@ class Modality(Strict):
         return self
 
 
-class ModelConfig(Strict):
+class Trained(Strict):
+    """What every kind of model keeps."""
+
     format_version: Literal[1, 2] = 2
-    task: Literal["classify"] = "classify"
-    size: SizeName
-    fusion: Literal["early", "late"]
-    concat_dates: PositiveInt | None  # None pools by the mean
-    window: WindowSide
-    pixel_size: PositiveFloat  # metres on the ground
     modalities: Annotated[dict[str, Modality], Field(min_length=1)]
-    classes: Annotated[tuple[int, ...], Field(min_length=2)]
+    classes: tuple[int, ...]
     legend: dict[int, str] = Field(default={})  # of text classes
     colours: Colours
 
     @property
     def bands(self) -> dict[str, tuple[str, ...]]:
         return {name: modality.bands for name, modality in self.modalities.items()}
+
+    @property
+    def class_names(self) -> list[str]:
+        return [self.legend.get(code, str(code)) for code in self.classes]
+
+
+class ModelConfig(Trained):
+    task: Literal["classify"] = "classify"
+    size: SizeName
+    fusion: Literal["early", "late"]
+    concat_dates: PositiveInt | None  # None pools by the mean
+    window: WindowSide
+    pixel_size: PositiveFloat  # metres on the ground
+    classes: Annotated[tuple[int, ...], Field(min_length=2)]

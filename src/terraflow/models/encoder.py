@@ -11,7 +11,7 @@ from torch import Tensor
 from terraflow.data.sensors import band_name, modality_name, numbered_bands, usual_bands
 from terraflow.errors import UserError, listing
 from terraflow.models import terramind
-from terraflow.models.folder import load_model
+from terraflow.models.folder import Model, load_model
 from terraflow.models.pretrained import Pretrained, from_model
 from terraflow.nn.backbone import Backbone, Fusion
 from terraflow.nn.series import Series
@@ -30,7 +30,11 @@ def find_pretrained(source: AnyPath) -> Pretrained:
     """Weights from a TerraMind checkpoint, its name on the hub, or a MODEL folder."""
     path = Path(source)
     if path.is_dir():
-        return from_model(load_model(path), str(path))
+        if not isinstance(model := load_model(path), Model):
+            raise UserError(
+                f"{path} is a pixel model, which has no image encoder. Give an image model or a checkpoint."
+            )
+        return from_model(model, str(path))
     if path.is_file():
         return terramind.read_checkpoint(path)
     if size := terramind.size_in_hub_name(str(source)):

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import safetensors.torch
 from pydantic import ValidationError
+from torch import nn
 
 from terraflow.errors import UserError
-from terraflow.models.config import FORMAT_VERSION, ModelConfig
+from terraflow.models.config import FORMAT_VERSION, ModelConfig, Trained
+from terraflow.models.pixel.config import PixelConfig, build_ensemble
+from terraflow.nn.pixel import PixelEnsemble
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import SIZES
 from terraflow.schema import faults
@@ -25,6 +28,13 @@ class Model:
     checksum: str  # SHA-256 of the weights file
 
 
+@dataclass(frozen=True)
+class PixelModel:
+    config: PixelConfig
+    network: PixelEnsemble
+    checksum: str
+
+
 def build_network(config: ModelConfig) -> Segmenter:
     channels = {name: len(bands) for name, bands in config.bands.items()}
     latest = None
@@ -33,7 +43,7 @@ def build_network(config: ModelConfig) -> Segmenter:
     return Segmenter(SIZES[config.size], channels, len(config.classes), config.fusion, latest)
 
 
-def save_model(folder: Path, config: ModelConfig, network: Segmenter, report: str) -> None:
+def save_model(folder: Path, config: Trained, network: nn.Module, report: str) -> None:
     weights = safetensors.torch.save({key: tensor.contiguous() for key, tensor in network.state_dict().items()})
     content = config.model_dump(mode="json") | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
     with staged(folder) as scratch:
@@ -42,7 +52,7 @@ def save_model(folder: Path, config: ModelConfig, network: Segmenter, report: st
         (scratch / REPORT).write_text(report, encoding="utf-8")
 
 
-def load_model(folder: Path) -> Model:
+def load_model(folder: Path) -> Model | PixelModel:
     if not (folder / CONFIG).is_file():
         raise UserError(f"{folder} is not a model: it has no {CONFIG}. Give the folder that `terraflow train` wrote.")
     try:
@@ -53,7 +63,7 @@ def load_model(folder: Path) -> Model:
                 f"{FORMAT_VERSION}. Upgrade terraflow."
             )
         checksum = content.pop("weights_sha256")
-        config = ModelConfig.model_validate(content)
+        config = (PixelConfig if content.get("model") == "pixel" else ModelConfig).model_validate(content)
     except UserError:
         raise
     except ValidationError as error:
@@ -66,12 +76,16 @@ def load_model(folder: Path) -> Model:
     weights = (folder / WEIGHTS).read_bytes()
     if hashlib.sha256(weights).hexdigest() != checksum:
         raise _damaged(folder / WEIGHTS, f"it does not match its checksum in {CONFIG}")
-    network = build_network(config)
+    if isinstance(config, PixelConfig):
+        model: Model | PixelModel = PixelModel(config, build_ensemble(config).eval(), checksum)
+    else:
+        assert isinstance(config, ModelConfig)
+        model = Model(config, build_network(config).eval(), checksum)
     try:
-        network.load_state_dict(safetensors.torch.load(weights))
+        model.network.load_state_dict(safetensors.torch.load(weights))
     except RuntimeError as error:
         raise _damaged(folder / CONFIG, f"it describes another network than {WEIGHTS} holds") from error
-    return Model(config, network.eval(), checksum)
+    return model
 
 
 def require_room_for_model(folder: Path) -> None:

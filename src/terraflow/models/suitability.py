@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from terraflow.data.offset import OFFSET, Evidence, evidence
 from terraflow.data.scene import Scene
 from terraflow.data.sensors import SENTINEL_2
 from terraflow.errors import UserError, listing
-from terraflow.models.config import Familiar, Modality, ModelConfig
+from terraflow.models.config import Familiar, Modality, Trained
 from terraflow.stated import SCENE_FILE
 
+if TYPE_CHECKING:
+    from terraflow.data.tables.table import Table
 
-def check_scene(scene: Scene, config: ModelConfig) -> list[str]:
+
+def check_scene(scene: Scene, config: Trained, whole_season: bool = True) -> list[str]:
     """The reasons to expect a worse map."""
     static = {name for name, modality in config.modalities.items() if modality.static}
     scene.require(config.bands, static)
@@ -38,7 +42,31 @@ def check_scene(scene: Scene, config: ModelConfig) -> list[str]:
                 for each, look in zip(layer.acquisitions, layer.looks, strict=True)
                 if each.time and look.clear
             ]
-            cautions += [*far_values(name, layer.looks, modality), *_other_season(name, days, modality.familiar)]
+            cautions += [
+                *far_values(name, layer.looks, modality),
+                *_other_season(name, days * whole_season, modality.familiar),
+            ]
+    return cautions
+
+
+def check_table(table: "Table", config: Trained) -> list[str]:
+    """The reasons to expect worse answers."""
+    missing = [name for name in config.modalities if name not in table.bands]
+    cautions = [f"It lacks {listing(missing)}, which the model learned from."] * bool(missing)
+    for name, bands in table.bands.items():
+        modality, looks = config.modalities[name], [table.looks[name]]
+        if lacking := [band for band in modality.bands if band not in bands]:
+            raise UserError(
+                f"{table.path} lacks {listing(f'{name}.{band}' for band in lacking)}, which the model needs. "
+                "Add the columns, or name them in the config:  table: {columns: ...}"
+            )
+        if name in table.static and not modality.static and table.looks[name].clear:
+            raise UserError(
+                f"{name} has no dates in {table.path}, unlike the {name} that the model learned from. Add them."
+            )
+        if has_free_scale(name, table.kinds[name]):
+            check_scale(name, looks, modality, f"{name} in {table.path}")
+        cautions += far_values(name, looks, modality)
     return cautions
 
 

@@ -40,28 +40,29 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Te
         return functional.scaled_dot_product_attention(query, key, value, bias)
     # On a CPU, plain bfloat16 matrix products that fit the cache beat PyTorch's fused kernel.
     parts = []
-    for queries in (query * HEAD_SIZE**-0.5).split(QUERIES_AT_ONCE, dim=2):
+    for queries in (query * query.shape[-1] ** -0.5).split(QUERIES_AT_ONCE, dim=2):
         scores = queries @ key.mT
         parts.append((scores if bias is None else scores + bias).softmax(dim=-1) @ value)
     return torch.cat(parts, dim=2)
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, bias: bool) -> None:
+    def __init__(self, width: int, bias: bool, head_size: int = HEAD_SIZE) -> None:
         super().__init__()
-        self.heads = width // HEAD_SIZE
+        self.heads = width // head_size
         self.qkv = nn.Linear(width, 3 * width, bias)
         self.proj = nn.Linear(width, width, bias)
 
     def forward(
         self,
         tokens: Float[Tensor, "batch token width"],
-        turn: Float[Tensor, "2 batch 1 token feature"],
+        turn: Float[Tensor, "2 batch 1 token feature"] | None,
         bias: Float[Tensor, "batch 1 1 token"] | None,
     ) -> Float[Tensor, "batch token width"]:
         query, key, value = (
-            part.unflatten(2, (self.heads, HEAD_SIZE)).transpose(1, 2) for part in self.qkv(tokens).chunk(3, dim=2)
+            part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in self.qkv(tokens).chunk(3, dim=2)
         )
-        turn = turn.to(query.dtype)
-        mixed = attend(rotate(query, turn), rotate(key, turn), value, None if bias is None else bias.to(query.dtype))
+        if turn is not None:
+            query, key = (rotate(part, turn.to(part.dtype)) for part in (query, key))
+        mixed = attend(query, key, value, None if bias is None else bias.to(query.dtype))
         return cast(Tensor, self.proj(mixed.transpose(1, 2).flatten(2)))

@@ -28,7 +28,7 @@ def _stage(inputs: int, outputs: int) -> nn.Module:
 class Decoder(nn.Module):
     """Four layers at a sixteenth of the resolution in, scores at a quarter of it out."""
 
-    def __init__(self, width: int, widths: tuple[int, int, int, int], outputs: int) -> None:
+    def __init__(self, width: int, widths: tuple[int, ...], outputs: int) -> None:
         super().__init__()
         half, quarter = width // 2, width // 4
         self.pyramid = nn.ModuleList(

@@ -24,3 +24,15 @@ def segmentation_loss(
     dice = 2 * (chances * truth).sum(over) / ((chances + truth).sum(over) + 1)
     present = truth.sum(over) > 0
     return cross_entropy + dice_weight * ((1 - dice) * present).sum() / present.sum().clamp(min=1)
+
+
+def focal_loss(
+    scores: Float[Tensor, "*path batch class"],
+    targets: Int[Tensor, " batch"],
+    gamma: float,
+    weights: Float[Tensor, " class"],
+) -> Tensor:
+    """Cross-entropy that counts a sample less the better it is known. Paths add up."""
+    log_chances = scores.float().log_softmax(dim=-1)[..., torch.arange(len(targets)), targets]
+    doubt = (1 - log_chances.exp()).clamp(min=1e-6)
+    return -(weights[targets] * doubt**gamma * log_chances).mean(dim=-1).sum()

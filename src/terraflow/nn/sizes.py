@@ -1,4 +1,4 @@
-"""TerraMind's four sizes."""
+"""TerraMind's four sizes, and the pixel model's three."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,8 @@ class Size:
     depth: int
     hidden: int
     gated: bool  # the gated sizes are also the ones without biases
-    decoder_widths: tuple[int, int, int, int]
+    decoder_widths: tuple[int, ...]
+    head_size: int = HEAD_SIZE
 
     @property
     def taps(self) -> tuple[int, ...]:
@@ -26,4 +27,12 @@ SIZES = {
     "small": Size(384, 12, 1536, gated=False, decoder_widths=(256, 128, 64, 32)),
     "base": Size(768, 12, 2048, gated=True, decoder_widths=(512, 256, 128, 64)),
     "large": Size(1024, 24, 2730, gated=True, decoder_widths=(512, 256, 128, 64)),
+}
+
+
+# For the pixel model, whose decoder is one hidden layer.
+PIXEL_SIZES = {
+    "small": Size(32, 1, 64, gated=False, decoder_widths=(128,), head_size=16),
+    "medium": Size(64, 2, 128, gated=False, decoder_widths=(256,), head_size=32),
+    "paper": Size(192, 2, 512, gated=False, decoder_widths=(256,)),
 }

@@ -45,11 +45,11 @@ class Block(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
         self.norm1 = Norm(size.width)
-        self.attn = Attention(size.width, bias=not size.gated)
+        self.attn = Attention(size.width, bias=not size.gated, head_size=size.head_size)
         self.norm2 = Norm(size.width)
         self.mlp = Mlp(size)
 
-    def forward(self, tokens: Tensor, turn: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(self, tokens: Tensor, turn: Tensor | None, bias: Tensor | None) -> Tensor:
         tokens = tokens + self.attn(self.norm1(tokens), turn, bias)
         return cast(Tensor, tokens + self.mlp(self.norm2(tokens)))
 
@@ -66,7 +66,7 @@ class Transformer(nn.Module):
     def forward(
         self,
         tokens: Float[Tensor, "batch token width"],
-        turn: Float[Tensor, "2 batch 1 token feature"],
+        turn: Float[Tensor, "2 batch 1 token feature"] | None,
         bias: Float[Tensor, "batch 1 1 token"] | None = None,
     ) -> tuple[Float[Tensor, "batch token width"], ...]:
         tapped = []

@@ -1,6 +1,5 @@
 """What one step and one epoch of fine-tuning do (TerraFlow, appendix B)."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel
-from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassConfusionMatrix
 
 from terraflow.assessment.scores import Scores
@@ -24,8 +21,8 @@ from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.series import Series
 from terraflow.training.ground import IGNORE
 from terraflow.training.plan import Plan
+from terraflow.training.trainer import Learner
 
-WARM_UP = 0.05
 STEPS_AVERAGED = 200
 
 
@@ -40,19 +37,17 @@ class Record:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-class Finetuning(LightningModule):
+class Finetuning(Learner):
     def __init__(self, network: Segmenter, classes: int, plan: Plan) -> None:
-        super().__init__()
+        super().__init__(plan.epochs, plan.steps_per_epoch, plan.seed)
         self.network, self.plan = network, plan
         # A running mean of the weights is what is scored and kept: it scores better, and far more steadily.
         self.averaged = AveragedModel(network, multi_avg_fn=_running_mean, use_buffers=True)
         self.record = Record()
-        self.loss = MeanMetric(nan_strategy="disable")
         self.confusion = MulticlassConfusionMatrix(classes, ignore_index=IGNORE, validate_args=False)
 
-    def on_train_epoch_start(self) -> None:
-        # Seeding every epoch lets a resumed run repeat the one that was never stopped.
-        torch.manual_seed(int(np.random.SeedSequence([self.plan.seed, self.current_epoch]).generate_state(1)[0]))
+    def summary(self) -> str:
+        return f"loss {self.record.losses[-1]:.3f}, validation mIoU {self.record.mious[-1]:.3f}"
 
     def training_step(self, batch: tuple[Inputs, Tensor], _: int) -> Tensor:
         inputs, targets = batch
@@ -71,11 +66,8 @@ class Finetuning(LightningModule):
         self.confusion.update(self.averaged(inputs).max(dim=1).indices, targets)
 
     def on_validation_epoch_end(self) -> None:
-        loss, confusion = float(self.loss.compute()), self.confusion.compute().cpu().numpy()
-        self.loss.reset()
+        loss, confusion = self.epoch_loss(), self.confusion.compute().cpu().numpy()
         self.confusion.reset()
-        if not math.isfinite(loss):
-            raise UserError("Training diverged. Set a lower learning_rate in --config, and check the imagery's nodata.")
         if not confusion.any():
             raise UserError("No label held out for validation was ever seen clear. Check the cloud masks and nodata.")
         record = self.record
@@ -102,12 +94,7 @@ class Finetuning(LightningModule):
             rate = self.plan.encoder_learning_rate if "transformer" in name else self.plan.learning_rate
             kinds[rate, self.plan.weight_decay * (parameter.ndim > 1)].append(parameter)
         groups = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in kinds.items()]
-        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
-        steps = self.plan.epochs * self.plan.steps_per_epoch
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
-        )
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return self.optimizer_for(groups)
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)

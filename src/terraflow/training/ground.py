@@ -83,6 +83,10 @@ class Ground:
     pixel_size: float
     split: str
 
+    def version(self) -> object:
+        labels = [each.version() for each in dict.fromkeys(site.labels for site in self.sites)]
+        return labels, [(site.scene.version(), site.validation_cells.tolist()) for site in self.sites]
+
 
 def survey_ground(scenes: Sequence[Scene], all_labels: Sequence[Labels | None], share: float, seed: int) -> Ground:
     metres = median_low(pixel_size(scene.grid) for scene in scenes)
@@ -95,7 +99,7 @@ def survey_ground(scenes: Sequence[Scene], all_labels: Sequence[Labels | None], 
             f"{labels[0].path} has only the class {labels[0].legend.get(classes[0], classes[0])} in these scenes, and "
             "a map needs two. Label the background too; if it is a raster's nodata value, remove that tag."
         )
-    bands, static = _layout(scenes)
+    bands, static = layout_of(scenes)
     split = split_labels(grids, indexes, share, seed)
 
     sites, room = [], MEMORY_FOR_SCENES
@@ -113,16 +117,9 @@ def _labelled(
     scenes: Sequence[Scene], all_labels: Sequence[Labels | None], metres: float
 ) -> list[tuple[Scene, Labels, GeoBox, LabelIndex]]:
     found, empty, remarks = [], [], []
-    pairs = list(zip(scenes, all_labels, strict=True))
-    # One file for several scenes may well miss some of them.
-    meets = {labels.path for scene, labels in pairs if labels and overlap(labels.grid, scene.grid)}
-    for scene, labels in pairs:
+    require_overlap(scenes, all_labels)
+    for scene, labels in zip(scenes, all_labels, strict=True):
         grid = at_pixel_size(scene.grid, metres)
-        if labels and labels.path not in meets:
-            raise UserError(
-                f"{labels.path} ({whereabouts(labels.grid)}) does not overlap {scene.path} ({whereabouts(grid)}). "
-                "Check that these are the scene's labels, and that their CRS is right."
-            )
         if labels and (index := index_labels(labels, grid)).codes.size:
             found.append((scene, labels, grid, index))
             remarks += labels.remarks(grid)
@@ -138,7 +135,19 @@ def _labelled(
     return found
 
 
-def _layout(scenes: Sequence[Scene]) -> tuple[Bands, set[str]]:
+def require_overlap(scenes: Sequence[Scene], all_labels: Sequence[Labels | None]) -> None:
+    pairs = [(scene, labels) for scene, labels in zip(scenes, all_labels, strict=True) if labels]
+    # One file for several scenes may well miss some of them.
+    meets = {labels.path for scene, labels in pairs if overlap(labels.grid, scene.grid)}
+    for scene, labels in pairs:
+        if labels.path not in meets:
+            raise UserError(
+                f"{labels.path} ({whereabouts(labels.grid)}) does not overlap {scene.path} "
+                f"({whereabouts(scene.grid)}). Check that these are the scene's labels, and that their CRS is right."
+            )
+
+
+def layout_of(scenes: Sequence[Scene]) -> tuple[Bands, set[str]]:
     """Every modality with its bands, and those that are static. A scene may lack a modality but not a band."""
     layers = [layer for scene in scenes for layer in scene.layers.values()]
     bands = {

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from terraflow.data.archive import Archive, open_archive
+from terraflow.data.external_mask import ExternalMask
 from terraflow.data.formats import ARCHIVES, RASTER_FILES, YAML, is_cube, is_table, is_xarray
 from terraflow.errors import UserError
 from terraflow.schema import AnyPath
@@ -38,6 +40,33 @@ def as_date(day: Day, option: str) -> date | None:
         return None if day is None else datetime.fromisoformat(str(day)).date()
     except ValueError as error:
         raise UserError(f"{option} {day} is not a date. Write it as YYYY-MM-DD.") from error
+
+
+def only_table(origins: list[Any]) -> Any:
+    """The table, or None if they are scenes."""
+    if not any(map(is_table, origins)):
+        return None
+    if len(origins) > 1:
+        raise UserError("A table comes alone. Join the tables into one, and leave out any scenes.")
+    return origins[0]
+
+
+def as_history(history: AnyPath | Any) -> Archive | bool | None:
+    """True for the model's own."""
+    if history is None or (isinstance(history, str) and history in ("own", "none")):
+        return None if history is None else history == "own"
+    return open_archive(as_list(history)[0])
+
+
+def as_mask(mask: AnyPath | None, codes: list[int] | None) -> ExternalMask | None:
+    return None if mask is None else ExternalMask(Path(mask), codes)
+
+
+def refuse_options(subject: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            fix = "Use --model pixel" if subject == "an image model" else "Leave it out"
+            raise UserError(f"`{name}` does not work with {subject}. {fix}.")
 
 
 def _require_data(item: object) -> None:

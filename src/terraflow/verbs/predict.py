@@ -1,10 +1,8 @@
 """`terraflow predict`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from terraflow.data.scene import Scene
 from terraflow.data.sources.image import Selection
@@ -12,14 +10,28 @@ from terraflow.data.sources.opening import open_scenes
 from terraflow.errors import UserError, listing
 from terraflow.mapping.blocks import Blocks
 from terraflow.mapping.engine import Engine
+from terraflow.mapping.pixel.engine import PixelEngine
+from terraflow.mapping.pixel.job import PixelJob
+from terraflow.mapping.pixel.scenes import plan_maps
 from terraflow.mapping.products import map_paths, products
-from terraflow.mapping.writing import Block, write_map
-from terraflow.models.folder import load_model
+from terraflow.mapping.writing import computed, write_map
+from terraflow.models.deciding import Classes
+from terraflow.models.folder import Model, PixelModel, load_model
 from terraflow.models.suitability import check_scene
-from terraflow.progress import note, progress_bar
+from terraflow.progress import note
 from terraflow.schema import AnyPath
-from terraflow.settings import Config, read_settings
-from terraflow.verbs.arguments import Data, Day, as_date, as_list, origins_of
+from terraflow.settings import FOR_PREDICTION, Config, MaskSettings, Settings, read_settings
+from terraflow.verbs.arguments import (
+    Data,
+    Day,
+    as_date,
+    as_history,
+    as_list,
+    as_mask,
+    only_table,
+    origins_of,
+    refuse_options,
+)
 
 
 def predict(
@@ -28,42 +40,99 @@ def predict(
     out: AnyPath,
     *,
     probabilities: bool = False,
+    history: AnyPath | Any = None,
     start: Day = None,
     end: Day = None,
+    mask: AnyPath | None = None,
     parcels: AnyPath | Any = None,
     config: Config = None,
 ) -> list[Path]:
-    """Map each scene, and return the maps' paths. `out` is a `.tif` for one scene, or a folder."""
+    """Map each scene, or answer for a table, and return the paths. `out` is a `.tif` for one scene, or a folder.
+
+    A model that learned from labels with years maps year after year. `history` is then `own`, `none`, or earlier maps.
+    """
     settings, origins, loaded = read_settings(config), origins_of(data), load_model(Path(model))
-    if unused := sorted(settings.model_fields_set - {"precision", "data", "table", "labels"}):
+    if unused := sorted(settings.model_fields_set - FOR_PREDICTION):
         note(f"These settings are for training, and the model has its own: {listing(unused)}")
-    period = as_date(start, "--start"), as_date(end, "--end")
-    scenes = open_scenes(origins, Selection(*period, loaded.config.modalities, description=settings.data))
+    selection = Selection(
+        as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities, description=settings.data
+    )
+    if isinstance(loaded, Model):
+        refuse_options("an image model", history=as_history(history), mask=mask, legacy=settings.legacy)
+    elif (table := only_table(origins)) is not None:
+        refuse_options("a table", parcels=parcels, legacy=settings.legacy)
+        return _answer_table(loaded, table, selection, settings, history, mask, Path(out), probabilities)
+    scenes = open_scenes(origins, selection)
     paths = map_paths(Path(out), [scene.name for scene in scenes])
-    cautions = [check_scene(scene, loaded.config) for scene in scenes]
-    for scene, reasons in zip(scenes, cautions, strict=True):
-        if reasons:
-            note(f"Expect a worse map of {scene.path}. {' '.join(reasons)}")
     shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
+    if isinstance(loaded, Model):
+        return _map_images(loaded, scenes, paths, settings, probabilities, shapes)
+    if loaded.config.task == "regress":
+        refuse_options("a model of values", parcels=parcels, legacy=settings.legacy)
+    return _map_pixels(_pixel_job(loaded, settings, history, mask), scenes, paths, probabilities, shapes)
 
-    engine = Engine(loaded, exact=settings.precision == "float32")
-    all_blocks = [Blocks(engine, scene) for scene in scenes]
-    with progress_bar() as bar:
-        task = bar.add_task("Mapping", total=sum(len(blocks.indexes) for blocks in all_blocks))
 
-        def computed(blocks: Blocks) -> Iterator[Block]:
-            seen = False
-            for index in blocks.indexes:
-                yield *blocks.corner(index), (block := blocks[index])
-                seen = seen or not np.isnan(block[0]).all()
-                bar.advance(task)
-            if not seen:
-                note(f"{blocks.scene.path} has no clear pixel, so its map is all nodata.")
-
-        for path, blocks, reasons in zip(paths, all_blocks, cautions, strict=True):
-            files = products(loaded.config, probabilities, reasons)
-            write_map(path, files, computed(blocks), blocks.grid, blocks.scene.grid, shapes)
+def _map_images(
+    model: Model, scenes: Sequence[Scene], paths: list[Path], settings: Settings, probabilities: bool, parcels: Any
+) -> list[Path]:
+    cautions = [check_scene(scene, model.config) for scene in scenes]
+    for path, reasons in zip(paths, cautions, strict=True):
+        if reasons:
+            note(f"Expect less of {path}. {' '.join(reasons)}")
+    engine = Engine(model, exact=settings.precision == "float32")
+    for path, scene, reasons in zip(paths, scenes, cautions, strict=True):
+        blocks, files = Blocks(engine, scene), products(Classes.of(model.config), probabilities, reasons, {})
+        write_map(path, files, computed(blocks, path), blocks.grid, scene.grid, parcels)
     return paths
+
+
+def _map_pixels(
+    job: PixelJob, scenes: Sequence[Scene], paths: list[Path], probabilities: bool, parcels: Any
+) -> list[Path]:
+    plans = [plan_maps(job, scene, path) for scene, path in zip(scenes, paths, strict=True)]
+    copies = []
+    if job.settings.legacy:
+        from terraflow.mapping.pixel.legacy import Legacy
+
+        copies = [Legacy(maps) for maps in plans]
+    made = [path for maps in plans for path in maps.make(probabilities or bool(copies), parcels)]
+    return made + [path for legacy in copies for path in legacy.make()]
+
+
+def _answer_table(
+    model: PixelModel,
+    source: Any,
+    selection: Selection,
+    settings: Settings,
+    history: Any,
+    mask: AnyPath | None,
+    out: Path,
+    probabilities: bool,
+) -> list[Path]:
+    from terraflow.data.tables.answers import require_room_for_answers
+    from terraflow.data.tables.samples import Samples
+    from terraflow.data.tables.table import open_table
+    from terraflow.mapping.pixel.tables import answer_table
+
+    require_room_for_answers(out)
+    table = open_table(source, selection, settings.table)
+    job = _pixel_job(model, settings, history, mask, has_column="mask" in table.roles)
+    answer_table(job, Samples(table, model.config.season if model.config.yearly else None), out, probabilities)
+    return [out]
+
+
+def _pixel_job(
+    model: PixelModel, settings: Settings, history: Any, mask: AnyPath | None, has_column: bool = False
+) -> PixelJob:
+    """The mask is treated as in training, unless the config says otherwise."""
+    trained = model.config.mask
+    treated = (trained or MaskSettings()).model_copy(update=settings.mask.model_dump(exclude_unset=True))
+    if trained and mask is None and not has_column:
+        note(
+            "The model learned with a mask, and none is given: it will put a crop on ground that the mask would cover."
+        )
+    engine = PixelEngine(model, settings.precision == "float32", treated if mask or has_column else None)
+    return PixelJob(engine, settings, as_history(history), as_mask(mask, treated.codes), treated.codes)
 
 
 def _open_parcels(source: Any, scenes: Sequence[Scene]) -> Any:

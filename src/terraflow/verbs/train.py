@@ -1,40 +1,38 @@
 """`terraflow train`."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
-import torch
 from pydantic import NonNegativeInt, PositiveInt
 
-from terraflow.assessment.report import training_report
-from terraflow.assessment.scores import Scores
-from terraflow.data.colours import class_colours
+from terraflow.data.formats import is_table
 from terraflow.data.labels.opening import LabelReader, LabelSource, label_variable
 from terraflow.data.sensors import modality_name
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
 from terraflow.errors import UserError, listing
-from terraflow.models.config import ModelConfig
-from terraflow.models.encoder import find_pretrained
-from terraflow.models.folder import build_network, require_room_for_model, save_model
-from terraflow.models.pretrained import Pretrained
-from terraflow.nn.random_start import start_from_cells
-from terraflow.progress import note
+from terraflow.models.folder import require_room_for_model
 from terraflow.schema import AnyPath, Strict, validated
 from terraflow.settings import Config, SizeName, read_settings
-from terraflow.training.fitting import fit
-from terraflow.training.ground import survey_ground
-from terraflow.training.plan import make_plan
-from terraflow.training.resuming import checkpoint_for, fingerprint
-from terraflow.training.statistics import describe_modalities
-from terraflow.verbs.arguments import Data, Day, as_date, as_list, origins_of
+from terraflow.training.image import train_image_model
+from terraflow.training.pixel.samples import Job, TrainingSamples
+from terraflow.verbs.arguments import (
+    Data,
+    Day,
+    as_date,
+    as_history,
+    as_list,
+    as_mask,
+    only_table,
+    origins_of,
+    refuse_options,
+)
 
 
 class _Options(Strict):
-    task: Literal["classify"]
-    model: SizeName | None
+    task: Literal["classify", "regress"]
+    model: Literal[SizeName, "pixel"] | None
     epochs: PositiveInt | None
     seed: NonNegativeInt
 
@@ -48,84 +46,72 @@ def train(
     task: str = "classify",
     model: str | None = None,
     init: AnyPath | None = "terramind",
+    history: AnyPath | Any = None,
+    mask: AnyPath | None = None,
     start: Day = None,
     end: Day = None,
     epochs: int | None = None,
     seed: int = 0,
     config: Config = None,
 ) -> Path:
-    """Fine-tune a model on labelled scenes, and return its folder. After a kill, the same call resumes.
+    """Train a model on labelled scenes or a table, and return its folder. After a kill, the same call resumes.
 
-    `model` is a size; left out, it is that of the weights in `init`, or else tiny.
+    `model` is `pixel` or a size. Left out, it is pixel for a table, and else the size of `init` or tiny. `history` is
+    `own`, `none` or earlier maps; left out, a pixel model whose labels span several years makes its own.
     """
     options = validated(_Options, {"task": task, "model": model, "epochs": epochs, "seed": seed}, "train")
     settings, origins, out = read_settings(config), origins_of(data), Path(out)
     require_room_for_model(out)
-    label_paths = [path for path in as_list(labels) if isinstance(path, Path)]
     wanted = settings.modalities and [modality_name(name) for name in settings.modalities]
-    selection = Selection(
-        as_date(start, "--start"),
-        as_date(end, "--end"),
-        wanted,
-        label_paths,
-        label_variable(labels, label_column),
-        settings.data,
-    )
-    scenes = open_scenes(origins, selection)
-    all_labels = LabelReader(label_column, settings).for_scenes(labels, scenes)
-    ground = survey_ground(scenes, all_labels, settings.validation_share, seed)
-    legend = {code: name for code, name in ground.sites[0].labels.legend.items() if code in ground.classes}
-    if absent := [name for name in wanted or () if name not in ground.bands]:
-        raise UserError(f"No labelled scene has {listing(absent)}. Correct `modalities` in the config.")
+    answers = _paths(labels, history, mask)
+    period = as_date(start, "--start"), as_date(end, "--end")
+    selection = Selection(*period, wanted, answers, label_variable(labels, label_column), settings.data)
+    table, reader = only_table(origins), LabelReader(label_column, settings, measures=task == "regress")
 
-    pretrained = _starting_weights(init, options.model)
-    if pretrained and (new := ground.bands.keys() - pretrained.modalities.keys()):
-        note(f"The pretrained weights know {listing(pretrained.modalities)}. New to them: {listing(sorted(new))}.")
-    plan = make_plan(ground, settings, pretrained is not None, epochs, seed)
-    description = ModelConfig(
-        size=pretrained.size if pretrained else options.model or "tiny",
-        fusion=settings.fusion,
-        concat_dates=plan.concat_dates,
-        window=plan.window,
-        pixel_size=ground.pixel_size,
-        modalities=describe_modalities(ground, pretrained, seed),
-        classes=ground.classes,
-        legend=legend,
-        colours=class_colours(ground.classes, ground.sites[0].labels.colours),
-    )
-    torch.manual_seed(seed)
-    network = build_network(description)
-    if pretrained:
-        pretrained.load_into(network.backbone, ground.bands)
+    if options.model != "pixel" and (options.model or table is None):
+        refuse_options("an image model", history=as_history(history), mask=mask, regress=task == "regress")
+        scenes = open_scenes(origins, selection)
+        train_image_model(
+            scenes, reader.for_scenes(labels, scenes), out, settings, init, options.model, options.epochs, options.seed
+        )
+        return out
+
+    from terraflow.training.pixel.from_scenes import samples_from_scenes
+    from terraflow.training.pixel.model import train_pixel_model
+
+    refuse_options("the pixel model", init=init not in (None, "none", "terramind"))
+    job = Job(settings, task == "regress", as_history(history), as_mask(mask, settings.mask.codes), options.seed)
+    if table is None:
+        scenes = open_scenes(origins, selection)
+        samples = samples_from_scenes(scenes, reader.for_scenes(labels, scenes), job)
     else:
-        start_from_cells(network)
-
-    note(
-        f"Training {description.size} on {listing(ground.bands)} for classes "
-        f"{listing(legend.values() or ground.classes)}, in windows of {plan.window} pixels. "
-        f"Validating on {ground.split}."
-    )
-    start_from = [float(tensor.double().sum()) for tensor in network.state_dict().values()]
-    with checkpoint_for(out, fingerprint(ground, description, plan, settings.precision, start_from)) as checkpoint:
-        record = fit(network, description, ground, plan, checkpoint, exact=settings.precision == "float32")
-        scores = Scores.of(np.array(ground.classes), np.array(record.best_confusion), legend)
-        facts = {
-            "model": description.size,
-            "start": Path(pretrained.source).name if pretrained else "random weights",
-            "modalities": listing(ground.bands),
-            "validation": ground.split,
-            "best_epoch": record.best_epoch,
-        }
-        report = training_report(scores, facts | asdict(plan), list(zip(record.losses, record.mious, strict=True)))
-        save_model(out, description, network, report)
-    note(f"Kept epoch {record.best_epoch}, with a validation mIoU of {scores.miou:.3f}.")
+        samples = _samples_from_table(table, labels, label_column, selection, job)
+    if absent := [name for name in wanted or () if name not in samples.series.modalities]:
+        raise UserError(f"The data has no {listing(absent)}. Correct `modalities` in the config.")
+    train_pixel_model(samples, job, options.epochs, out)
     return out
 
 
-def _starting_weights(init: AnyPath | None, size: SizeName | None) -> Pretrained | None:
-    if init is None or init == "none":
-        return None
-    weights = find_pretrained(f"terramind_v1_{size or 'tiny'}" if init == "terramind" else init)
-    if size not in (None, weights.size):
-        raise UserError(f"{init} holds a {weights.size} model, not a {size} one. Use --model {weights.size}.")
-    return weights
+def _paths(labels: LabelSource, history: Any, mask: AnyPath | None) -> Sequence[Path]:
+    """These hold answers, or a part of them, and are never imagery."""
+    sources = [labels, mask, *([] if isinstance(history, str) and history in ("own", "none") else [history])]
+    return [path for source in sources for path in as_list(source) if isinstance(path, Path)]
+
+
+def _samples_from_table(
+    source: Any, labels: LabelSource, column: str | None, selection: Selection, job: Job
+) -> TrainingSamples:
+    """`labels` is one of its columns, or another table."""
+    from terraflow.data.tables.table import open_table
+    from terraflow.training.pixel.from_table import samples_from_table
+
+    (other,) = as_list(labels)
+    if is_table(other) and (not isinstance(other, Path) or other.exists()):
+        return samples_from_table(open_table(source, selection, job.settings.table), other, column, job)
+    table = open_table(source, selection, job.settings.table, str(labels))
+    if "label" not in table.roles:
+        raise UserError(
+            f"{table.path} has no column {labels}; it has {listing(table.names, 30)}. "
+            "Give --labels the column with the classes, or a table with id and label."
+        )
+    return samples_from_table(table, None, None, job)

@@ -21,6 +21,7 @@ class Labels(ABC):
     grid: GeoBox  # covers them
     legend: Legend = field(default_factory=dict)  # of text classes, whose codes are ours
     colours: Colours = field(default_factory=dict)
+    year: int | None = None
 
     @abstractmethod
     def read(self, grid: GeoBox) -> np.ndarray:
@@ -86,4 +87,6 @@ def joined(parts: Sequence[Labels], legend: Legend) -> Labels:
     recoded = [{code: codes[name.casefold()] for code, name in part.legend.items()} for part in parts]
     colours = {} if legend else parts[0].colours
     grid = covering([part.grid for part in parts])
-    return Joined(path=parts[0].path, grid=grid, legend=legend, colours=colours, parts=parts, recoded=recoded)
+    return Joined(
+        path=parts[0].path, grid=grid, legend=legend, colours=colours, year=parts[0].year, parts=parts, recoded=recoded
+    )

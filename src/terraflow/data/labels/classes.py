@@ -7,9 +7,11 @@ import pandas as pd
 
 from terraflow.data.labels.base import Legend
 from terraflow.data.limits import require_within_limit
-from terraflow.data.tables.cells import BLANKS, as_names
+from terraflow.data.tables.cells import BLANKS, as_names, as_numbers
 from terraflow.data.tables.columns import ROLES, find_column
+from terraflow.data.years import YEARS
 from terraflow.errors import UserError, listing
+from terraflow.settings import Settings
 
 USUAL_COLUMNS = ("label", "labels", "class", "classes")
 # "None" may well be a class.
@@ -28,6 +30,27 @@ def label_column(columns: Collection[str], given: str | None, where: object) -> 
     return found or others[0]
 
 
+def label_values(
+    frame: pd.DataFrame, column: str, settings: Settings, measures: bool, where: object
+) -> tuple[np.ndarray, Legend]:
+    """Class codes, or else what the column `measures`."""
+    if measures:
+        return as_numbers(frame, [column], where, settings.table.decimal)[column].astype(np.float64), {}
+    return class_codes(frame[column], settings.labels.unlabelled, where)
+
+
+def years_of(frame: pd.DataFrame, where: object) -> np.ndarray:
+    """0 for every row if there is no column of years."""
+    if not (column := find_column(frame.columns, ROLES["year"])):
+        return np.zeros(len(frame), np.int64)
+    years = as_numbers(frame, [column], where, None)[column]
+    if (wrong := ~np.isin(years, YEARS)).any():
+        raise UserError(
+            f"{where}, row {frame.index[wrong][0]}: {frame[column][wrong].iloc[0]!r} is not a year. Write it as YYYY."
+        )
+    return years.astype(np.int64)
+
+
 def class_codes(cells: pd.Series, unlabelled: Sequence[str], where: object) -> tuple[np.ndarray, Legend]:
     """A float for each cell, NaN if it has no class. Text that differs only in case or padding is one class."""
     positions, distinct = pd.factorize(cells)
@@ -37,7 +60,7 @@ def class_codes(cells: pd.Series, unlabelled: Sequence[str], where: object) -> t
     legend: Legend = {}
     if classes.dtype.kind != "i":
         if cells.dtype.kind == "f":
-            raise UserError(f"{where}: {cells.name} holds fractions, and class codes are whole. Choose another column.")
+            raise UserError(f"{where}: {cells.name} holds fractions. Choose a column of classes, or --task regress.")
         uses = pd.Series(np.bincount(positions[positions >= 0], minlength=len(classes))).groupby(classes).sum()
         spellings = {name.casefold(): name for name in uses.sort_values(kind="stable").index}
         legend = dict(enumerate((spellings[key] for key in sorted(spellings)), start=1))

@@ -11,7 +11,8 @@ from odc.geo.geobox import GeoBox
 
 from terraflow.data.labels.base import Labels
 from terraflow.data.raster import Raster
-from terraflow.data.raster_file import LEGEND_TAG, open_raster
+from terraflow.data.raster_file import LEGEND_TAG, YEAR_TAG, open_raster
+from terraflow.data.units import USUAL_FILLS
 from terraflow.errors import UserError, listing
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 class RasterLabels(Labels):
     raster: Raster
     unlabelled: Sequence[str] = ()
+    measures: bool = False  # values, not classes
 
     def __post_init__(self) -> None:
         if len(self.raster.descriptions) > 1:
@@ -31,6 +33,8 @@ class RasterLabels(Labels):
 
     def read(self, grid: GeoBox) -> np.ndarray:
         codes: np.ndarray = self.raster.read(grid, codes=True)[0]
+        if self.measures:
+            return np.where(np.isin(codes, USUAL_FILLS), np.nan, codes * self.raster.scales[0] + self.raster.offsets[0])
         if (fractions := codes[np.floor(codes) < codes]).size:
             raise UserError(
                 f"{self.path} holds {fractions[0]:g}, and class codes are whole numbers. "
@@ -45,19 +49,22 @@ class RasterLabels(Labels):
         return self.raster.version(), self.unlabelled
 
 
-def from_file(path: Path, unlabelled: Sequence[str] = ()) -> RasterLabels:
+def from_file(path: Path) -> RasterLabels:
     raster = open_raster(path)
     legend = {int(code): name for code, name in json.loads(raster.tags.get(LEGEND_TAG, "{}")).items()}
     return RasterLabels(
-        path=path, grid=raster.grid, legend=legend, colours=raster.colours, raster=raster, unlabelled=unlabelled
+        path=path,
+        grid=raster.grid,
+        legend=legend,
+        colours=raster.colours,
+        year=int(raster.tags.get(YEAR_TAG, 0)) or None,
+        raster=raster,
     )
 
 
-def from_variables(
-    variables: Sequence["Variable"], column: str | None, unlabelled: Sequence[str], path: Path
-) -> RasterLabels:
+def from_variables(variables: Sequence["Variable"], column: str | None, path: Path) -> RasterLabels:
     chosen = [each for each in variables if column is None or each.name.casefold() == column.casefold()]
     if len(chosen) != 1:
         names = listing(each.name for each in variables) or "none with x and y"
         raise UserError(f"{path} has the variables {names}. Name the one with the classes:  --label-column NAME")
-    return RasterLabels(path=path, grid=chosen[0].grid, raster=chosen[0], unlabelled=unlabelled)
+    return RasterLabels(path=path, grid=chosen[0].grid, raster=chosen[0])

@@ -1,6 +1,5 @@
 """Labels as polygons, lines or points."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +10,12 @@ import shapely
 from odc.geo.geobox import GeoBox
 from rasterio.features import rasterize
 
-from terraflow.data.labels.base import Labels
-from terraflow.data.labels.classes import class_codes, label_column
+from terraflow.data.labels.base import Labels, Legend
+from terraflow.data.labels.classes import label_column, label_values, years_of
 from terraflow.data.shapes import name_of, read_shapes, shapes_under
-from terraflow.data.tables.columns import find_column
 from terraflow.errors import UserError
-from terraflow.stated import LabelLayout
+from terraflow.fingerprint import fingerprint
+from terraflow.settings import Settings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +40,7 @@ class VectorLabels(Labels):
 
     def version(self) -> object:
         rows = sorted(zip(shapely.to_wkb(self.shapes.to_numpy()).tolist(), self.codes.tolist(), strict=True))
-        return hashlib.sha256(repr((rows, str(self.shapes.crs))).encode()).hexdigest()
+        return fingerprint(rows, str(self.shapes.crs))
 
     def remarks(self, grid: GeoBox) -> list[str]:
         positions, shapes = shapes_under(self.shapes, grid)
@@ -57,26 +56,29 @@ class VectorLabels(Labels):
         return [f"{self.path}: {count:,} {text}." for text, count in counts.items() if count]
 
 
-def from_shapes(
-    source: Path | pd.DataFrame, column: str | None, layout: LabelLayout, decimal: str | None
-) -> VectorLabels:
-    frame, path = read_shapes(source, layout, decimal), name_of(source)
+def from_shapes(source: Path | pd.DataFrame, column: str | None, settings: Settings, measures: bool) -> list[Labels]:
+    """One for each year, if there is a column of them."""
+    frame, path = read_shapes(source, settings.labels, settings.table.decimal), name_of(source)
     attributes = [name for name in frame.columns if name != frame.geometry.name]
-    codes, legend = class_codes(frame[label_column(attributes, column, path)], layout.unlabelled, path)
+    codes, legend = label_values(frame, label_column(attributes, column, path), settings, measures, path)
     usable = ~np.isnan(codes) & ~frame.is_empty.to_numpy()
     if not usable.any():
         raise UserError(f"{path} has no shape with a class. Check --label-column.")
-    if (year := find_column(attributes, ["year"])) and frame[year][usable].nunique() > 1:
-        raise UserError(f"{path} has labels of several years, and a map is of one. Keep the year of the imagery.")
-    shapes = frame.geometry[usable].reset_index(drop=True)
-    return VectorLabels(
-        path=path,
-        grid=_covering_grid(shapes),
-        legend=legend,
-        shapes=shapes,
-        codes=codes[usable],
-        skipped=int((~usable).sum()),
-    )
+    years = years_of(frame[usable], path)
+    return [
+        as_labels(
+            frame.geometry[usable][chosen], codes[usable][chosen], path, legend, year or None, int((~usable).sum())
+        )
+        for year in np.unique(years).tolist()
+        for chosen in [years == year]
+    ]
+
+
+def as_labels(
+    shapes: gpd.GeoSeries, codes: np.ndarray, path: Path, legend: Legend, year: int | None = None, skipped: int = 0
+) -> VectorLabels:
+    shapes, grid = shapes.reset_index(drop=True), _covering_grid(shapes)
+    return VectorLabels(path=path, grid=grid, legend=legend, year=year, shapes=shapes, codes=codes, skipped=skipped)
 
 
 def _covering_grid(shapes: gpd.GeoSeries) -> GeoBox:

@@ -49,7 +49,7 @@ def _checked(
     only_whole = first.has_overviews or max(first.grid.shape.yx) <= LARGEST_WHOLE
     for whole in (True,) if only_whole else (False, True):
         # An empty middle sends only this date, and not its whole stack, to be looked at all over.
-        seen = acquisition if whole == only_whole else _unstacked(acquisition)
+        seen = acquisition if whole == only_whole else acquisition.stacked({})
         glimpse = reading(first.grid, whole)
         parts = [each for group in seen.stored(glimpse, acquisition.bands) for each in group]
         if any(np.isfinite(source.conversion.apply(stored)).any() for source, stored in parts):
@@ -73,11 +73,6 @@ def _checked(
         for source in acquisition.sources
     )
     return replace(acquisition, sources=sources), replace(look, clear=float(np.mean(~hidden)) * bool(planes))
-
-
-def _unstacked(acquisition: Acquisition) -> Acquisition:
-    sources = tuple(replace(source, stack=()) for source in acquisition.sources)
-    return replace(acquisition, sources=sources, masks=tuple(replace(mask, stack=()) for mask in acquisition.masks))
 
 
 def _with_blanks_filled(

@@ -9,7 +9,7 @@ from terraflow.data.raster_file import OUTPUT_TAG, RasterFile, open_raster, open
 from terraflow.data.sensors import SENSORS
 from terraflow.data.sources import survey as why
 from terraflow.data.sources.image import Image, Name
-from terraflow.data.sources.listing import list_files
+from terraflow.data.sources.listing import list_files, matching
 from terraflow.data.sources.naming import NAMELESS, names_labels, parse_name, timestamps
 from terraflow.data.sources.products import product_names
 from terraflow.data.sources.stacks import DATE_LISTS, dated_bands, split_stack
@@ -30,7 +30,12 @@ def add_files(survey: Survey, root: Path) -> None:
     paths = list_files(root)
     alone = paths == [root]
     folder = root if root.is_dir() and not alone else root.parent
-    labels = {(start / path).resolve() for path in survey.selection.labels for start in (Path(), folder)}
+    labels = {
+        each.resolve()
+        for path in survey.selection.labels
+        for start in (Path(), folder)
+        for each in matching(start / path)
+    }
     mosaics = [open_raster(path) for path in labels if path.suffix.lower() == ".vrt" and path.exists()]
     labels |= {part.resolve() for mosaic in mosaics for part in mosaic.parts}
     products, rasters = product_names(paths), []

@@ -24,6 +24,11 @@ def list_files(root: Path) -> list[Path]:
     return [path for path in found if not path.name.startswith(".") and not path.name.lower().endswith(SIDE_FILES)]
 
 
+def matching(pattern: Path) -> list[Path]:
+    """The path itself, or what its `*` stands for."""
+    return [pattern] if pattern.exists() else sorted(pattern.parent.glob(pattern.name)) if "*" in pattern.name else []
+
+
 def read_member(path: Path) -> bytes:
     """A file's content, in a zip or not."""
     if archive := next(filter(is_archive, path.parents), None):

@@ -1,6 +1,5 @@
 """Downloaded pixels, on disk."""
 
-import hashlib
 import itertools
 import os
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from terraflow.caching import cache_folder
+from terraflow.fingerprint import fingerprint
 from terraflow.staging import staged
 
 MOST_BYTES = 10 * 2**30
@@ -18,7 +18,7 @@ _stored = itertools.count()
 
 
 def cached(key: object, download: Callable[[], np.ndarray]) -> np.ndarray:
-    path = cache_folder() / "tiles" / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npy"
+    path = cache_folder() / "tiles" / f"{fingerprint(key)}.npy"
     # The cache only saves time, so one that is damaged or can't be written is no error.
     with suppress(OSError, ValueError, EOFError):
         os.utime(path)

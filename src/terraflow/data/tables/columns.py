@@ -30,6 +30,8 @@ ROLES = {
     "year": ("year",),
     "lon": ("lon", "longitude", "lng", "long"),
     "lat": ("lat", "latitude"),
+    "parcel": ("parcel", "parcel_id", "field_id"),
+    "mask": ("mask", "masked"),
 }
 NAMELESS = "value"
 UNKNOWN = "not named as modality.band, so it may be the answer in disguise; to use it, rename it under `table: columns`"
@@ -49,7 +51,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Columns:
-    roles: dict[str, str]  # id, date, year, lon, lat or label: its column
+    roles: dict[str, str]  # the column of each of ROLES, and of the label
     values: dict[str, Value]
     left_out: dict[str, str]
 
@@ -79,10 +81,12 @@ def read_columns(
 ) -> Columns:
     """`expected` are the modalities that the user or the model has named."""
     renamed = _renamed(names, layout.columns, where)
-    roles = {}
-    for role, usual in (ROLES | {"label": (label or "label",)}).items():
+    roles: dict[str, str] = {}
+    for role, usual in ({"label": (label or "label",)} | ROLES).items():
         stated = [name for name in names if renamed[name] != name and renamed[name].casefold() == usual[0].casefold()]
-        if column := next(iter(stated), None) or find_column(names, usual):
+        if column := next(iter(stated), None) or find_column(
+            [name for name in names if name not in roles.values()], usual
+        ):
             roles[role] = column
     others = {name: renamed[name] for name in names if name not in roles.values()}
     texts = {name: _DATE.sub("", text).strip(" -_./@()") for name, text in others.items()}

@@ -11,13 +11,14 @@ import pandas as pd
 from terraflow.data.raster import with_nan
 from terraflow.data.tables.cells import as_names, as_numbers, as_times
 from terraflow.data.tables.columns import Columns
+from terraflow.data.years import YEARS
 from terraflow.errors import UserError
 from terraflow.stated import TableLayout
 
 
 @dataclass(frozen=True)
 class Rows:
-    keys: pd.DataFrame  # id and date, and perhaps year, lon, lat and label; indexed by the row's number
+    keys: pd.DataFrame  # id and date, and perhaps year, lon, lat, label, mask and parcel; indexed by the row's number
     values: dict[str, np.ndarray]  # for each modality: band and row
 
     def take(self, chosen: np.ndarray | slice) -> "Rows":
@@ -36,10 +37,10 @@ def long_rows(frame: pd.DataFrame, columns: Columns, layout: TableLayout, where:
     numbers = as_numbers(frame, [*measured, *columns.values], where, layout.decimal)
     keys = pd.DataFrame({role: numbers[name] for role, name in roles.items() if name in measured}, frame.index)
     keys["id"] = as_names(frame[roles["id"]])
-    if "label" in roles:
-        keys["label"] = frame[roles["label"]]
+    for role in {"label", "mask", "parcel"} & roles.keys():
+        keys[role] = frame[roles[role]]
     for role in {"id", "year"} & roles.keys():
-        if (blank := keys[role].isna() | (keys[role] % 1 != 0 if role == "year" else False)).any():
+        if (blank := keys[role].isna() | (~keys[role].isin(YEARS) if role == "year" else False)).any():
             raise UserError(f"{where}, row {blank.idxmax()} has no {role}. Fill it in, or remove the row.")
 
     by_time: dict[datetime | None, dict[tuple[str, str], np.ndarray]] = defaultdict(dict)

@@ -23,6 +23,7 @@ from terraflow.data.tables.frames import open_frames
 from terraflow.data.tables.rows import Rows, day_hashes, long_rows, merged_by_day
 from terraflow.data.units import REFLECTANCE, Conversion, checked_conversion, declared_conversion, zero_is_a_gap
 from terraflow.errors import UserError, listing
+from terraflow.progress import note
 from terraflow.stated import Stated, TableLayout
 
 ROWS_GLIMPSED = 100_000
@@ -44,7 +45,7 @@ class Table:
         reasons = {name: self._objection(value.modality) for name, value in found.values.items()}
         self.left_out = found.left_out | {name: reason for name, reason in reasons.items() if reason}
         self._columns = replace(found, values={name: each for name, each in found.values.items() if not reasons[name]})
-        self.roles = found.roles
+        self.roles, self.names = found.roles, self._frames.names
         self.bands = {name: bands for name, bands in self._columns.bands.items() if name not in CLOUD_MASKS}
         if not self.bands or not self._frames.length:
             raise UserError(
@@ -115,8 +116,10 @@ class Table:
         glimpse = Rows.joined(glimpses)
         later = _is_later(glimpse)
         self._conversions = {name: self._calibrated(name, glimpse, later) for name in self.bands}
-        clear = self._converted(glimpse).values
-        self.looks: dict[str, Look] = {name: look_at(clear[name], bands) for name, bands in self.bands.items()}
+        self.glimpse = self._converted(glimpse)
+        self.looks: dict[str, Look] = {
+            name: look_at(self.glimpse.values[name], bands) for name, bands in self.bands.items()
+        }
 
     def _calibrated(self, modality: str, glimpse: Rows, later: np.ndarray) -> Sequence[Conversion]:
         """One conversion for the rows before Sentinel-2's offset came, and one for those after."""
@@ -160,6 +163,24 @@ class Table:
                 values[modality] = np.where(_is_later(rows), values[modality], before.apply(stored))
             values[modality][:, np.isnan(values[modality]).any(axis=0)] = np.nan
         return Rows(rows.keys, values)
+
+
+def open_table(
+    source: Path | pd.DataFrame, selection: Selection, layout: TableLayout, label: str | None = None
+) -> Table:
+    """A table to work on. The user hears of what is converted, and of the columns that are left out."""
+    table = Table(source, selection, layout, label)
+    if table.doubts:
+        raise UserError(table.doubts[0])
+    if not table.bands.keys() - table.static:
+        raise UserError(f"{table.path} has no dated values to use. Check the period, and the columns' names.")
+    for reason in dict.fromkeys(table.left_out.values()):
+        if reason != IGNORED:
+            note(f"Left out {listing((name for name, why in table.left_out.items() if why == reason), 5)}: {reason}")
+    for name, remarks in table.remarks.items():
+        for remark in remarks:
+            note(f"{name} of {table.path}: {remark}")
+    return table
 
 
 def _is_later(rows: Rows) -> np.ndarray:

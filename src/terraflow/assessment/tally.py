@@ -1,0 +1,100 @@
+"""Count where labels and a map agree, piece by piece."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from terraflow.assessment.scores import Scores
+from terraflow.data.limits import require_within_limit
+
+# For each year, the labels and the map of the same places, with NaN where either has nothing.
+Piece = Mapping[int | None, tuple[np.ndarray, np.ndarray]]
+
+
+class ClassTally:
+    def __init__(self, legend: dict[int, str], no_crop: Collection[str]) -> None:
+        self._legend, self._no_crop = legend, {name.casefold() for name in no_crop}
+        self._counts: dict[int | None, Counter[tuple[int, int]]] = defaultdict(Counter)
+        self._unmapped: Counter[int | None] = Counter()
+        self._flips: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2, np.int64))
+
+    def __bool__(self) -> bool:
+        return any(self._counts.values())
+
+    def add(self, piece: Piece) -> None:
+        for year, (truth, mapped) in piece.items():
+            labelled = ~np.isnan(truth)
+            scored = labelled & ~np.isnan(mapped)
+            self._unmapped[year] += int(labelled.sum() - scored.sum())
+            codes = np.union1d(np.unique(truth[scored]), np.unique(mapped[scored]))
+            require_within_limit(len(codes), "classes", "The map, with its labels,")
+            cells = np.bincount(len(codes) * codes.searchsorted(truth[scored]) + codes.searchsorted(mapped[scored]))
+            for cell in np.flatnonzero(cells):
+                self._counts[year][int(codes[cell // len(codes)]), int(codes[cell % len(codes)])] += int(cells[cell])
+            if year and year - 1 in piece:
+                self._add_flips(*piece[year - 1], truth, mapped)
+
+    def scores(self) -> dict[str, Any]:
+        result = self._scores(sum(self._counts.values(), Counter()), self._unmapped.total())
+        if years := sorted(year for year in self._counts if year):
+            result["years"] = {year: self._scores(self._counts[year], self._unmapped[year]) for year in years}
+        if self._flips:
+            result["flips"] = {name: float(hits / all) if all else None for name, (hits, all) in self._flips.items()}
+        return result
+
+    def _add_flips(self, truth_before: np.ndarray, before: np.ndarray, truth: np.ndarray, mapped: np.ndarray) -> None:
+        both, labelled = ~np.isnan(before + mapped), ~np.isnan(truth_before + truth)
+        flipped, changed = before != mapped, truth_before != truth
+        for name, hits, among in (
+            ("mapped", flipped, both & (labelled if labelled.any() else True)),
+            ("labelled", changed, both & labelled),
+            ("spurious", flipped, both & labelled & ~changed),
+        ):
+            self._flips[name] += hits[among].sum(), among.sum()
+
+    def _scores(self, counts: Counter[tuple[int, int]], unmapped: int) -> dict[str, Any]:
+        classes = np.unique(list(counts))
+        confusion = np.zeros((len(classes), len(classes)), np.int64)
+        confusion[tuple(classes.searchsorted(list(counts)).T)] = list(counts.values())
+        result = Scores.of(classes, confusion, self._legend, unmapped).as_dict()
+        crops = [entry["f1"] for entry in result["classes"] if entry["name"].casefold() not in self._no_crop]
+        return result | {"crop_f1": float(np.mean(crops)) if 0 < len(crops) < len(classes) else None}
+
+
+class ValueTally:
+    def __init__(self) -> None:
+        self._sums, self._unmapped, self._centre = np.zeros(6), 0, np.nan
+
+    def __bool__(self) -> bool:
+        return bool(self._sums[0])
+
+    def add(self, piece: Piece) -> None:
+        for truth, mapped in piece.values():
+            scored = ~np.isnan(truth + mapped)
+            self._unmapped += int((~np.isnan(truth)).sum() - scored.sum())
+            if scored.any():
+                # Squares of large values would swallow their spread.
+                self._centre = self._centre if self else truth[scored].mean()
+                errors, offsets = mapped[scored] - truth[scored], truth[scored] - self._centre
+                self._sums += (
+                    len(errors),
+                    errors.sum(),
+                    np.abs(errors).sum(),
+                    errors @ errors,
+                    offsets.sum(),
+                    offsets @ offsets,
+                )
+
+    def scores(self) -> dict[str, Any]:
+        bias, mae, mse, offset, square = (self._sums[1:] / self._sums[0]).tolist()
+        r2 = 1 - mse / (square - offset**2) if square > offset**2 else None
+        return {
+            "rmse": mse**0.5,
+            "mae": mae,
+            "bias": bias,
+            "r2": r2,
+            "pixels": int(self._sums[0]),
+            "unmapped_pixels": self._unmapped,
+        }

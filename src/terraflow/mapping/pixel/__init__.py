@@ -1,0 +1,1 @@
+"""Predict with the pixel model."""

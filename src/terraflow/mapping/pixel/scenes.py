@@ -1,0 +1,133 @@
+"""Map a scene year after year, each year reading those before."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from terraflow.data.archive import Archive, MapArchive, open_maps
+from terraflow.data.grid import at_pixel_size
+from terraflow.data.raster_file import YEAR_TAG, open_raster
+from terraflow.data.scene import Scene
+from terraflow.data.season import dekads, years_without_labels
+from terraflow.data.years import yearly_path, yearly_paths
+from terraflow.errors import UserError, listing
+from terraflow.fingerprint import fingerprint
+from terraflow.mapping.pixel.blocks import PixelBlocks
+from terraflow.mapping.pixel.job import PixelJob
+from terraflow.mapping.products import KINDS, parcels_path, product_path, products, require_room_for_map
+from terraflow.mapping.writing import computed, write_map
+from terraflow.models.suitability import check_scene
+from terraflow.progress import note
+
+INPUTS_TAG = "TERRAFLOW_INPUTS"
+
+
+@dataclass(frozen=True)
+class YearlyMaps:
+    """A scene's maps, checked and ready to be made."""
+
+    job: PixelJob
+    scene: Scene
+    base: Path
+    paths: dict[int, Path]
+    cautions: dict[int, list[str]]
+
+    def make(self, probabilities: bool, parcels: Any) -> list[Path]:
+        config = self.job.engine.config
+        grid = at_pixel_size(self.scene.grid, config.pixel_size) if config.pixel_size else self.scene.grid
+        if self.base not in self.paths.values():
+            _name_by_year(self.base)
+        kept = []
+        for year, path in self.paths.items():
+            season = self.scene.during(*config.season.period(year))
+            blocks = PixelBlocks(self.job.engine, season, grid, year, self.job.reader, self.archives(), self.job.mask)
+            tags = {INPUTS_TAG: fingerprint(blocks.version())} | ({YEAR_TAG: str(year)} if config.yearly else {})
+            files = products(self.job.engine.classes, probabilities, self.cautions[year], tags)
+            whole = all(product_path(path, each.kind).exists() for each in files)
+            if config.yearly and whole and parcels is None and _tag(path, INPUTS_TAG) == tags[INPUTS_TAG]:
+                kept.append(year)
+            else:
+                write_map(path, files, computed(blocks, path), grid, self.scene.grid, parcels)
+        if kept:
+            note(f"Kept the maps of {listing(kept, 20)}, whose inputs have not changed.")
+        return list(self.paths.values())
+
+    def archives(self) -> list[Archive]:
+        if not self.job.reads_history:
+            return []
+        given = [self.job.history] if isinstance(self.job.history, Archive) else []
+        archives = [*given, open_maps(self.base)]
+        return [
+            each.around(self.scene.grid, self.scene.name) if isinstance(each, MapArchive) else each for each in archives
+        ]
+
+
+def plan_maps(job: PixelJob, scene: Scene, base: Path) -> YearlyMaps:
+    config, days = job.engine.config, scene.dates
+    cautions = dict(_seasons(job, scene))
+    if not cautions:
+        start, end = config.season.period(days[-1].year if days else 2000)
+        raise UserError(
+            f"{scene.path} has no imagery in the model's season, which runs from {start:%d %B} to {end:%d %B}."
+        )
+    if gaps := sorted({*range(min(cautions), max(cautions))} - cautions.keys()):
+        note(f"{scene.path} has no imagery of {listing(gaps)}, so there is no map of that.")
+    earlier_work = yearly_paths(base) or _tag(base, YEAR_TAG) not in (None, *map(str, cautions))
+    by_year = config.yearly and (len(cautions) > 1 or earlier_work)
+    paths = {year: yearly_path(base, year) if by_year else base for year in cautions}
+    for year, path in paths.items():
+        require_room_for_map(path)
+        if job.mask:
+            job.mask.require_overlap(scene.grid, scene.path)
+            job.mask.read(scene.grid[:1, :1], year if config.yearly else None)
+        if cautions[year]:
+            note(f"Expect less of {path}. {' '.join(cautions[year])}")
+    maps = YearlyMaps(job, scene, base, paths, cautions)
+    if job.reads_history:
+        _report_history(maps)
+    return maps
+
+
+def _seasons(job: PixelJob, scene: Scene) -> Iterator[tuple[int, list[str]]]:
+    config, times = job.engine.config, dekads(scene.dates or np.zeros(0, "datetime64[D]"))
+    check_scene(scene, config, whole_season=False)
+    if config.yearly:
+        years = np.unique(
+            config.season.years_of(times[config.season.steps_of(times, config.season.years_of(times)) >= 0])
+        )
+    else:
+        years = years_without_labels(config.season, times[:1], times[-1:], scene.path)
+    for year, reasons in job.seasons(scene.dates, years.tolist()).items():
+        yield year, [*reasons, *check_scene(scene.during(*config.season.period(year)), config, whole_season=False)]
+
+
+def _report_history(maps: YearlyMaps) -> None:
+    *given, own = maps.archives()
+    last = max(maps.paths)
+    if given and not any(year < last for year in given[0].years):
+        raise UserError(
+            f"{given[0].path} has no map of {maps.scene.path} from before {last}. "
+            "Check its years and its area, or use --history none."
+        )
+    if found := [year for year in own.years if year < last and year not in maps.paths]:
+        note(f"Reading the maps of {listing(found, 20)} beside {maps.base} as history.")
+
+
+def _tag(path: Path, name: str) -> str | None:
+    try:
+        return open_raster(path).tags.get(name)
+    except UserError:
+        return None
+
+
+def _name_by_year(base: Path) -> None:
+    """The one map of an earlier run joins the yearly ones."""
+    if (year := _tag(base, YEAR_TAG)) and not (target := yearly_path(base, int(year))).exists():
+        pairs = [(product_path(base, kind), product_path(target, kind)) for kind in KINDS]
+        for old, new in (*pairs, (parcels_path(base), parcels_path(target))):
+            if old.exists():
+                old.rename(new)
+        note(f"Renamed {base} to {target.name}.")

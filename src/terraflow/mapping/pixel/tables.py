@@ -1,0 +1,95 @@
+"""Answer for a table's samples, year after year."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from terraflow.data.archive import Archive
+from terraflow.data.season import first_day, years_without_labels
+from terraflow.data.tables.answers import TableArchive, positions_in, write_answers
+from terraflow.data.tables.cells import as_names
+from terraflow.data.tables.samples import Samples
+from terraflow.errors import UserError, listing
+from terraflow.mapping.pixel.job import PixelJob
+from terraflow.models.pixel.past import Chain
+from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples
+from terraflow.models.suitability import check_table
+from terraflow.nn.history import FIRST_CLASS, MASKED, NO_DATA
+from terraflow.progress import note, progress_bar
+
+SAMPLES_AT_ONCE = 2**16
+
+
+def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool) -> None:
+    engine, config, frame = job.engine, job.engine.config, samples.frame
+    years = frame["year"].to_numpy() if "year" in frame else _years_without_labels(job, samples)
+    cautions = check_table(samples.table, config)
+    series = series_of_samples(samples, config.modalities, config.season, years)
+    if not (seen := series.observed()).any():
+        start, end = config.season.period(2000)
+        raise UserError(f"{samples.table.path} has nothing in the model's season, from {start:%d %B} to {end:%d %B}.")
+    masked = masked_samples(samples, job.mask, job.mask_codes)
+    masked = np.zeros_like(seen) if masked is None else masked
+    archives = [job.history] if isinstance(job.history, Archive) else []
+    given = past_of_samples(samples, job.reader, archives)
+    if archives and not given.tokens.any():
+        raise UserError(
+            f"{archives[0].path} has no earlier year of any sample. Check its ids and years, or use --history none."
+        )
+    chain, classes = Chain(samples.places, years, given), engine.classes
+    _report(job, samples, years, seen | masked, cautions)
+
+    result = engine.blank(masked)
+    chain.record(np.flatnonzero(masked), MASKED if job.reads_history else NO_DATA, 100)
+    with progress_bar() as bar:
+        for year in bar.track(np.unique(years), description="Predicting"):
+            chosen = np.flatnonzero((years == year) & seen & ~masked)
+            for part in np.array_split(chosen, 1 + len(chosen) // SAMPLES_AT_ONCE):
+                result[:, part] = engine(series, chain, part)
+                if job.reads_history:
+                    positions, confidence = classes.decide(result[:, part])
+                    chain.record(part, FIRST_CLASS + positions, confidence)
+
+    table, known = frame[samples.keys].copy(), ~np.isnan(result[0])
+    if classes.codes:
+        positions, confidence = classes.decide(result)
+        names = pd.Series(classes.names, dtype="string") if classes.legend else pd.Series(classes.codes, dtype="Int64")
+        table["prediction"] = names.take(positions).reset_index(drop=True).where(known)
+        table["confidence"] = pd.array(confidence, "Int64")
+        if probabilities:
+            table = table.assign(
+                **{f"probability.{name}": row for name, row in zip(classes.names, result, strict=True)}
+            )
+    else:
+        table["prediction"] = result[0]
+    write_answers(_with_earlier_rows(table, job, out), out)
+
+
+def _years_without_labels(job: PixelJob, samples: Samples) -> np.ndarray:
+    first, last = (samples.frame[name].to_numpy(np.int64) * samples.observed for name in ("first", "last"))
+    return years_without_labels(job.engine.config.season, first, last, samples.table.path)
+
+
+def _report(job: PixelJob, samples: Samples, years: np.ndarray, answered: np.ndarray, cautions: list[str]) -> None:
+    for year in np.unique(years[samples.observed]).tolist():
+        own = samples.frame[samples.observed & (years == year)]
+        first, last = first_day(own["first"].min()), first_day(own["last"].max() + 1)
+        days = [day for day in samples.table.dates if first <= day < last]
+        cautions += [f"{year}: {reason}" for reason in job.seasons(days, [year]).get(year, ())]
+    if cautions:
+        note(f"Expect less of {samples.table.path}. {' '.join(cautions)}")
+    if not answered.all():
+        which = listing(samples.frame["id"][~answered].unique(), 5)
+        note(f"{(~answered).sum():,} samples have no clear observation in their season, and get no answer: {which}")
+
+
+def _with_earlier_rows(table: pd.DataFrame, job: PixelJob, out: Path) -> pd.DataFrame:
+    """Predictions that are their own history gain a year, and lose none."""
+    history = job.history
+    if not isinstance(history, TableArchive) or history.path.resolve() != out.resolve():
+        return table
+    earlier = history.frame[positions_in(table, history.frame, ["id", "year"]) < 0]
+    earlier = earlier.assign(prediction=as_names(earlier["answer"]).astype(table["prediction"].dtype))
+    earlier = earlier.filter(table.columns).astype({"confidence": "Int64"})
+    return pd.concat([earlier, table]).sort_values(["id", "year"], ignore_index=True)

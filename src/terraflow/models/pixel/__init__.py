@@ -1,0 +1,1 @@
+"""The pixel model: its description, its inputs and its answers."""

@@ -1,0 +1,43 @@
+"""From the network's scores to calibrated answers."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor
+
+from terraflow.models.pixel.config import Calibration, PixelConfig
+from terraflow.models.pixel.past import Chain, Past
+from terraflow.models.pixel.series import PixelSeries, pixel_inputs
+from terraflow.nn.pixel import PixelInputs
+
+BATCH = 512
+
+
+@torch.no_grad()
+def path_scores(
+    network: Callable[[PixelInputs], Tensor],
+    config: PixelConfig,
+    series: PixelSeries,
+    past: Past | Chain,
+    samples: np.ndarray,
+    device: torch.device,
+) -> np.ndarray:
+    """By path, sample and output."""
+    scores = np.zeros((2, len(samples), len(config.classes) or 1), np.float32)
+    untrained = config.history.untrained if config.history else ()
+    for start in range(0, len(samples), BATCH):
+        chosen = samples[start : start + BATCH]
+        batch = {name: values.to(device) for name, values in series.take(chosen).items()}
+        inputs = pixel_inputs(batch, config.modalities, past[chosen].without(untrained))
+        scores[:, start : start + BATCH] = network(inputs).float().cpu()
+    return scores
+
+
+def answers(scores: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """By output and sample: each class's probability, or the value."""
+    blended = np.tensordot(np.array(calibration.blend, np.float32), scores, 1).T
+    if not calibration.prior:
+        return np.asarray(calibration.mean + calibration.spread * blended, np.float32)
+    return np.asarray(softmax(blended + np.log(calibration.prior)[:, None], axis=0), np.float32)

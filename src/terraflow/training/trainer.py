@@ -1,0 +1,133 @@
+"""Run any training under Lightning's Trainer."""
+
+import logging
+import math
+import signal
+import time
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from rich.progress import Progress
+from torchmetrics import MeanMetric
+
+from terraflow.errors import UserError
+from terraflow.models.precision import best_device, has_bfloat16
+from terraflow.progress import note, progress_bar
+from terraflow.staging import staged
+
+WARM_UP = 0.05
+SECONDS_BETWEEN_CHECKPOINTS = 10
+
+
+class Learner(LightningModule):
+    """A run of `epochs` that each begin with a seed of their own, so that a resumed run repeats an unbroken one."""
+
+    def __init__(self, epochs: int, steps_per_epoch: int, seed: int) -> None:
+        super().__init__()
+        self.epochs, self.steps_per_epoch, self.seed = epochs, steps_per_epoch, seed
+        self.loss = MeanMetric(nan_strategy="disable")
+
+    def summary(self) -> str:
+        """A line on the epoch that has just ended."""
+        raise NotImplementedError
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.current_epoch]).generate_state(1)[0]))
+
+    def epoch_loss(self) -> float:
+        loss = float(self.loss.compute())
+        self.loss.reset()
+        if not math.isfinite(loss):
+            raise UserError("Training diverged. Set a lower learning_rate in --config, and check the imagery's nodata.")
+        return loss
+
+    def optimizer_for(self, groups: list[dict[str, Any]]) -> OptimizerLRSchedulerConfig:
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
+        steps = self.epochs * self.steps_per_epoch
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def run(
+    module: Learner, training: Iterable[Any], validation: Iterable[Any] | None, checkpoint: Path, exact: bool
+) -> None:
+    """Train, from `checkpoint` if it exists."""
+    device = best_device()
+    resuming = zipfile.is_zipfile(checkpoint)
+    if resuming:
+        note("Resuming the unfinished run.")
+    with _quiet_lightning(), _plain_endings(), progress_bar() as bar:
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=1,
+            plugins=LightningEnvironment(),
+            precision="bf16-mixed" if has_bfloat16(device) and not exact else "32-true",
+            max_epochs=module.epochs,
+            callbacks=_Companion(module, checkpoint, bar),
+            num_sanity_val_steps=0,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        trainer.fit(module, training, validation, ckpt_path=checkpoint if resuming else None, weights_only=True)
+
+
+class _Companion(Callback):
+    """Shows progress and saves checkpoints."""
+
+    def __init__(self, module: Learner, checkpoint: Path, bar: Progress) -> None:
+        self.module, self.checkpoint, self.bar = module, checkpoint, bar
+        self.task = bar.add_task("Training", total=module.epochs * module.steps_per_epoch)
+        self.saved = -float("inf")
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self.bar.update(self.task, completed=trainer.global_step)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if time.monotonic() - self.saved > SECONDS_BETWEEN_CHECKPOINTS and not trainer.should_stop:
+            with staged(self.checkpoint.parent) as scratch:
+                trainer.save_checkpoint(scratch / self.checkpoint.name, weights_only=False)
+            self.saved = time.monotonic()
+        note(f"epoch {trainer.current_epoch + 1}/{self.module.epochs}: {self.module.summary()}")
+
+
+@contextmanager
+def _plain_endings() -> Iterator[None]:
+    """Lightning makes a kill a successful exit and Ctrl-C a `SystemExit`, and workers add a traceback to messages."""
+    try:
+        yield
+    except SystemExit as stop:
+        note("Stopped. The same command resumes.")
+        raise SystemExit(128 + signal.SIGTERM) if isinstance(stop, SIGTERMException) else KeyboardInterrupt from None
+    except UserError as error:
+        raise UserError(str(error).rpartition("UserError: ")[2].strip()) from None
+    except torch.OutOfMemoryError as error:
+        raise UserError("The GPU is out of memory. Set a smaller batch_size or window in --config.") from error
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Its tips and warnings are about choices that are ours, not the user's."""
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)
