@@ -120,3 +120,24 @@ def test_no_real_series_is_taken_to_hold_an_offset_and_none_passes_with_one(real
         assert layer.remarks == []
         shown = [(day, False, evidence(look, 1000)) for day, look in zip(layer.dates, layer.looks, strict=True)]
         assert False not in judge(shown, settled=False)
+
+
+def test_flanders_trains_and_maps_with_the_pixel_model(real_data, tmp_path):
+    scenes, quick = sorted((real_data / "flanders").glob("*/")), {"pixel": {"folds": 2, "most_samples": 1500}}
+    model = terraflow.train(
+        scenes, "labels.nc", tmp_path / "model", label_column="CT", model="pixel", epochs=3, config=quick
+    )
+    terraflow.predict(model, scenes, tmp_path / "maps")
+    scores = terraflow.evaluate(tmp_path / "maps", [scene / "labels.nc" for scene in scenes], label_column="CT")
+    # These are the training labels: too few fields to hold some out.
+    assert scores["accuracy"] > 1.5 * max(entry["pixels"] for entry in scores["classes"]) / scores["pixels"]
+
+
+def test_sinop_is_mapped_year_after_year(real_data, tmp_path):
+    cube, period = real_data / "sinop/cube_2000_2017", {"start": "2000-09-01", "end": "2016-08-31"}
+    config = {"season_start": "09-01", "pixel": {"folds": 2, "most_samples": 1500}}
+    model = terraflow.train(cube, real_data / "sinop/maps", tmp_path / "model", model="pixel", epochs=1, config=config)
+    paths = terraflow.predict(model, cube, tmp_path / "map.tif", **period)
+    assert [path.name for path in paths] == [f"map.{year}.tif" for year in range(2001, 2017)]
+    scores = terraflow.evaluate(tmp_path / "map.tif", real_data / "sinop/maps")
+    assert scores["accuracy"] > max(entry["pixels"] for entry in scores["classes"]) / scores["pixels"]

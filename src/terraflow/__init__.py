@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from terraflow.errors import UserError
     from terraflow.models.encoder import Encoder
     from terraflow.nn.series import Series
+    from terraflow.verbs.benchmark import benchmark
     from terraflow.verbs.demo import demo
     from terraflow.verbs.evaluate import evaluate
     from terraflow.verbs.inspect import inspect
     from terraflow.verbs.predict import predict
     from terraflow.verbs.train import train
 
-__all__ = ["Encoder", "Series", "UserError", "demo", "evaluate", "inspect", "predict", "train"]
+__all__ = ["Encoder", "Series", "UserError", "benchmark", "demo", "evaluate", "inspect", "predict", "train"]
 
 _HOMES = {"Encoder": "models.encoder", "Series": "nn.series", "UserError": "errors"}
 

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import terraflow
 from terraflow.errors import UserError
-from terraflow.printing import inspection_lines, score_lines
+from terraflow.printing import comparison_lines, inspection_lines, score_lines
 
 app = typer.Typer(
     help="Georeferenced maps from satellite time series and a few labels.",
@@ -39,6 +39,9 @@ def demo(out: Annotated[Path, Option(help="The folder to fill.")] = Path("terraf
     print("Simulated data. Scores on held-out ground:")
     print(*score_lines(scores), sep="\n")
     print(f"\nMap: {out / 'map.tif'}\nPicture: {out / 'picture.png'}")
+    print("\nSimulated crop rotations, mapped year after year. Accuracy on held-out ground:")
+    print(*comparison_lines(scores["history"]), sep="\n")
+    print(f"\nMaps and picture: {out / 'rotations'}")
 
 
 @app.command()
@@ -127,6 +130,23 @@ def evaluate(
     """Score maps against labels: IoU, F1 and the confusion matrix, pooled over pixels."""
     scores = terraflow.evaluate(prediction, [*labels, *(more_labels or ())], label_column=label_column, config=config)
     print(json.dumps(scores, indent=2) if as_json else "\n".join(score_lines(scores)))
+
+
+@app.command()
+def benchmark(
+    name: Annotated[str, Argument(help="crop-history, or simulated-crop-history.")],
+    root: Annotated[
+        Path, Option(metavar="DIR", help="Holds the tables train, test and truth, or gets the simulation.")
+    ],
+    sweep: Annotated[str | None, Option(help="history or mask.  [default: both]")] = None,
+    quick: Annotated[bool, Option("--quick", help="Train only long enough to see that it runs.")] = False,
+    seed: int = 0,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Run the crop paper's ablations."""
+    results = terraflow.benchmark(name, root, sweep=sweep, quick=quick, seed=seed, config=config)
+    print(json.dumps(results, indent=2) if as_json else "\n".join(comparison_lines(results)))
 
 
 def main() -> None:

@@ -36,14 +36,31 @@ def score_lines(scores: dict[str, Any]) -> Iterator[str]:
     rows = [["class", *measures, *(f"mapped {entry['name']}" for entry in scores["classes"])]]
     for entry, counts in zip(scores["classes"], scores["confusion"], strict=True):
         rows.append([entry["name"], *(f"{entry[key]:.3f}" for key in measures.values()), *(f"{n:,}" for n in counts)])
-    yield from table_lines(rows)
+    yield from _table_lines(rows)
     if len(years := scores.get("years", {})) > 1:
         yield from (f"{year}: {_headline(own)}" for year, own in years.items())
     if flips := {name: share for name, share in scores.get("flips", {}).items() if share is not None}:
         yield "Changes from year to year: " + ", ".join(f"{share:.1%} {name}" for name, share in flips.items())
 
 
-def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def comparison_lines(results: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """Several maps of the same labels: their scores, and their accuracy in each year."""
+    rows = {}
+    for title, scores in results.items():
+        years = scores.get("years", {})
+        rows[title] = {
+            "mean F1": scores["mean_f1"],
+            "crop F1": scores["crop_f1"],
+            "spurious flips": scores.get("flips", {}).get("spurious"),
+            "converted": scores.get("converted", {}).get("accuracy"),
+            **{str(year): own["accuracy"] for year, own in years.items() if len(years) > 1},
+        }
+    columns = [name for name in next(iter(rows.values())) if all(row[name] is not None for row in rows.values())]
+    cells = [[title, *(f"{row[name]:.3f}" for name in columns)] for title, row in rows.items()]
+    yield from _table_lines([["", *columns], *cells])
+
+
+def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))

@@ -36,6 +36,10 @@ class Entries:
     positions: np.ndarray  # in `names`; -1 where it says nothing
     confidence: np.ndarray  # 0-100
 
+    @property
+    def is_copernicus(self) -> bool:
+        return bool(_COPERNICUS.match(self.path.name))
+
 
 class Archive(ABC):
     path: Path

@@ -34,5 +34,5 @@ SIZES = {
 PIXEL_SIZES = {
     "small": Size(32, 1, 64, gated=False, decoder_widths=(128,), head_size=16),
     "medium": Size(64, 2, 128, gated=False, decoder_widths=(256,), head_size=32),
-    "paper": Size(192, 2, 512, gated=False, decoder_widths=(256,)),
+    "paper": Size(192, 2, 608, gated=False, decoder_widths=(256,)),
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from terraflow.data.archive import MASKED, Archive, Entries
+from terraflow.data.archive import CROP_TYPES, MASKED, Archive, Entries
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.places import Places, count
 from terraflow.errors import UserError, listing
@@ -57,6 +57,9 @@ class PastReader:
     def _tokens(self, entries: Entries) -> np.ndarray:
         known = {MASKED: token.MASKED, "": token.NO_DATA}
         known |= {name.casefold(): number for number, name in enumerate(self.classes, token.FIRST_CLASS)}
+        if entries.is_copernicus and not known.keys().isdisjoint(CROP_TYPES):
+            # The model has Copernicus's codes, if not all of them.
+            known = dict.fromkeys(CROP_TYPES, token.NO_DATA) | known
         names = [(self.renamed.get(name, name) or "").casefold() for name in entries.names]
         for position in np.unique(entries.positions[entries.positions >= 0]):
             if names[position] not in known:
