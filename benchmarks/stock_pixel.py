@@ -28,11 +28,11 @@ class StockSourceEncoder(nn.Module):
             weights = {key.replace(old, new): value for key, value in weights.items()}
         self.encoder.load_state_dict(weights)
 
-    def forward(self, steps):
-        batch, length = len(steps.values), len(self.positions)
-        places = steps.positions[..., None].expand_as(steps.values)
-        values = steps.values.new_zeros(batch, length, steps.values.shape[2]).scatter_(1, places, steps.values)
-        valid = steps.valid.new_zeros(batch, length).scatter_(1, steps.positions, steps.valid)
+    def forward(self, packed, positions, observed):
+        batch, length = len(packed), len(self.positions)
+        places = positions[..., None].expand_as(packed)
+        values = packed.new_zeros(batch, length, packed.shape[2]).scatter_(1, places, packed)
+        valid = observed.new_zeros(batch, length).scatter_(1, positions, observed)
         tokens = self.embedding(values) * (1 + 2 * self.gate(self.positions)) + self.positions
         tokens = self.encoder(tokens, src_key_padding_mask=(valid == 0) & valid.any(dim=1, keepdim=True))
         return (tokens * valid[..., None]).sum(dim=1) / valid.sum(dim=1, keepdim=True).clamp(min=1)

@@ -4,15 +4,17 @@ import torch
 from torch.nn import functional
 
 from benchmarks.stock_pixel import with_stock_layers
+from terraflow.mapping.compiled import CompiledInBatches
+from terraflow.mapping.pixel.packing import encode_packed
 from terraflow.nn.history import MASKED, NO_DATA, HistoryEncoder, persistence
 from terraflow.nn.losses import focal_loss
-from terraflow.nn.pixel import PixelEnsemble, PixelInputs, PixelNetwork, flattened
+from terraflow.nn.pixel import PixelEnsemble, PixelInputs, PixelNetwork
 from terraflow.nn.sizes import PIXEL_SIZES
 from terraflow.nn.steps import observed_steps
 
 
 def inputs(series):
-    return flattened(PixelInputs([observed_steps(series)], torch.ones(len(series), 1), *torch.zeros(2, len(series), 1)))
+    return PixelInputs([observed_steps(series)], torch.ones(len(series), 1), *torch.zeros(2, len(series), 1))
 
 
 def test_the_papers_setting_has_about_its_parameters():
@@ -24,9 +26,22 @@ def test_packing_the_gaps_away_equals_stock_layers_with_a_mask_and_ignores_the_b
     network = PixelEnsemble(lambda: PixelNetwork(PIXEL_SIZES["medium"], [3], 0, 12, 4, None), 2).eval()
     series = torch.randn(6, 12, 3).masked_fill(torch.rand(6, 12, 1) < torch.linspace(0, 1, 6)[:, None, None], torch.nan)
     with torch.no_grad():
-        ours = network(*inputs(series))
-        torch.testing.assert_close(ours, with_stock_layers(network)(*inputs(series)), atol=1e-5, rtol=0)
-        torch.testing.assert_close(ours[:, 4:5], network(*inputs(series[4:5])), atol=1e-5, rtol=0)
+        ours = network(inputs(series))
+        torch.testing.assert_close(ours, with_stock_layers(network)(inputs(series)), atol=1e-5, rtol=0)
+        torch.testing.assert_close(ours[:, 4:5], network(inputs(series[4:5])), atol=1e-5, rtol=0)
+
+
+def test_the_compiled_and_packed_path_equals_the_plain_one():
+    network = PixelEnsemble(lambda: PixelNetwork(PIXEL_SIZES["small"], [3], 0, 14, 4, None), 2).eval()
+    series = torch.randn(300, 14, 3).masked_fill(torch.rand(300, 14, 1) < torch.rand(300, 1, 1), torch.nan)
+    given = inputs(series[torch.randint(300, (900,))])
+    (committee,) = network.committees()
+    with torch.no_grad():
+        encoded = encode_packed(
+            CompiledInBatches(committee, ((0, 1),) * 3, "test", bfloat16=False), given.sources[0], 14
+        )
+        torch.testing.assert_close(encoded, committee(*given.sources[0][:3]), atol=1e-3, rtol=0)
+        torch.testing.assert_close(network(given, [encoded]), network(given), atol=1e-3, rtol=0)
 
 
 def test_stability_and_years_since_a_change_go_by_the_latest_entry():

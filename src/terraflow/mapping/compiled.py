@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,7 +20,8 @@ from terraflow.staging import staged
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
-CACHED_ENGINES = 12
+CACHED_ENGINES = 24
+BATCH = 256
 
 
 class Compiled(nn.Module):
@@ -64,6 +66,31 @@ class Compiled(nn.Module):
         with suppress(OSError, RuntimeError):
             _store(graph, path)
         return graph
+
+
+class CompiledInBatches(Compiled):
+    """For a small network on many samples in few shapes.
+
+    Compiling each shape on its own doubles its speed, and a batch for each core beats every core on one batch.
+    """
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        arrays = [
+            np.pad(tensor.numpy(), [(0, -len(tensor) % BATCH), *[(0, 0)] * (tensor.ndim - 1)]) for tensor in inputs
+        ]
+        if (length := inputs[0].shape[1]) not in self.requests:
+            graph, cores = self._graph(inputs), torch.get_num_threads()
+            graph.reshape({number: [BATCH, *array.shape[1:]] for number, array in enumerate(arrays)})
+            options = {"INFERENCE_PRECISION_HINT": self.precision, "INFERENCE_NUM_THREADS": cores, "NUM_STREAMS": cores}
+            self.requests[length] = openvino.AsyncInferQueue(
+                openvino.Core().compile_model(graph, "CPU", options), 2 * cores
+            )
+        queue, results = self.requests[length], {}
+        queue.set_callback(lambda request, start: results.update({start: request.get_output_tensor().data.copy()}))
+        for start in range(0, len(arrays[0]), BATCH):
+            queue.start_async([array[start : start + BATCH] for array in arrays], start)
+        queue.wait_all()
+        return torch.from_numpy(np.concatenate([results[start] for start in sorted(results)])[: len(inputs[0])])
 
 
 def _store(graph: Any, path: Path) -> None:

@@ -33,7 +33,7 @@ class Engine:
         if not exact and self.device.type == "cpu":
             backbone = self.network.backbone
             backbone.transformer = compiled_transformer(backbone.transformer, model.checksum)
-            self.network.decoder = compiled(self.network.decoder, ((0,),) * 4, model.checksum)
+            self.network.decoder = _compiled(self.network.decoder, ((0,),) * 4, model.checksum)
 
     @torch.no_grad()
     def __call__(self, windows: Sequence[Sample]) -> Float[np.ndarray, "window class row column"]:
@@ -48,10 +48,10 @@ class Engine:
 
 def compiled_transformer(transformer: nn.Module, key: str) -> nn.Module:
     # The batch and token axes of its tokens, rotations and mask.
-    return compiled(transformer, ((0, 1), (1, 3), (0, 3)), key)
+    return _compiled(transformer, ((0, 1), (1, 3), (0, 3)), key)
 
 
-def compiled(module: nn.Module, free_axes: tuple[tuple[int, ...], ...], key: str) -> nn.Module:
+def _compiled(module: nn.Module, free_axes: tuple[tuple[int, ...], ...], key: str) -> nn.Module:
     from terraflow.mapping.compiled import Compiled
 
     return Compiled(module, free_axes, key, has_bfloat16(torch.device("cpu")))

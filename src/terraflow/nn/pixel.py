@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -38,12 +38,13 @@ class SourceEncoder(nn.Module):
         self.gate = nn.Linear(size.width, size.width)
         self.transformer = Transformer(size, taps=(size.depth - 1,))
 
-    def forward(self, steps: Steps) -> Float[Tensor, "batch width"]:
+    def forward(self, values: Tensor, positions: Tensor, valid: Tensor) -> Float[Tensor, "batch width"]:
+        """Takes the first three of `Steps`."""
         gains = 1 + 2 * self.gate(self.positions)
-        tokens = self.embedding(steps.values) * gains[steps.positions] + self.positions[steps.positions]
-        (tokens,) = self.transformer(tokens, None, (1e4 * (steps.valid - 1))[:, None, None])
-        shares = steps.valid / steps.valid.sum(dim=1, keepdim=True).clamp(min=1)
-        return (shares[:, None] @ tokens)[:, 0]  # type: ignore[no-any-return]
+        tokens = self.embedding(values) * gains[positions] + self.positions[positions]
+        (tokens,) = self.transformer(tokens, None, (1e4 * (valid - 1))[:, None, None])
+        shares = valid / valid.sum(dim=1, keepdim=True).clamp(min=1)
+        return cast(Tensor, shares[:, None] @ tokens)[:, 0]
 
 
 class PixelNetwork(nn.Module):
@@ -68,27 +69,42 @@ class PixelNetwork(nn.Module):
         self.linear = nn.Linear(steps * sum(bands) + past, outputs)
         nn.init.zeros_(self.linear.weight)
 
-    def forward(self, inputs: PixelInputs) -> tuple[Float[Tensor, "path batch output"], Tensor | None]:
-        """The second result is the scores of the history alone."""
+    def forward(
+        self, inputs: PixelInputs, encoded: Sequence[Tensor] = ()
+    ) -> tuple[Float[Tensor, "path batch output"], Tensor | None]:
+        """The second result is the scores of the history alone. The sources may come `encoded` already."""
         past = [self.history(inputs.tokens, inputs.confidence)] if self.history else []
-        encoded = [encoder(steps) for encoder, steps in zip(self.sources, inputs.sources, strict=True)]
+        encoded = encoded or [encoder(*steps[:3]) for encoder, steps in zip(self.sources, inputs.sources, strict=True)]
         deep = self.head(torch.cat([*encoded, self.terrain(inputs.static), *past], dim=1))
         linear = LINEAR_GAIN * self.linear(torch.cat([*(steps.smooth for steps in inputs.sources), *past], dim=1))
         return torch.stack([deep, linear]), self.history_head(*past) if self.history_head else None
 
 
+class Committee(nn.Module):
+    """Every member's encoder of one source."""
+
+    def __init__(self, encoders: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.encoders = nn.ModuleList(encoders)
+
+    def forward(self, values: Tensor, positions: Tensor, valid: Tensor) -> Float[Tensor, "batch member width"]:
+        return torch.stack([encoder(values, positions, valid) for encoder in self.encoders], dim=1)
+
+
 class PixelEnsemble(nn.Module):
-    """The mean of its members. It takes plain tensors, so that it can be traced."""
+    """The mean of its members."""
 
     def __init__(self, member: Callable[[], PixelNetwork], count: int) -> None:
         super().__init__()
         self.members = nn.ModuleList(member() for _ in range(count))
 
-    def forward(self, static: Tensor, tokens: Tensor, confidence: Tensor, *sources: Tensor) -> Tensor:
-        steps = [Steps(*sources[start : start + 4]) for start in range(0, len(sources), 4)]
-        inputs = PixelInputs(steps, static, tokens, confidence)
-        return torch.stack([member(inputs)[0] for member in self.members]).mean(dim=0)
+    def committees(self) -> list[Committee]:
+        members = cast(Sequence[PixelNetwork], self.members)
+        return [Committee(encoders) for encoders in zip(*(member.sources for member in members), strict=True)]
 
-
-def flattened(inputs: PixelInputs) -> list[Tensor]:
-    return [inputs.static, inputs.tokens, inputs.confidence, *(tensor for steps in inputs.sources for tensor in steps)]
+    def forward(self, inputs: PixelInputs, encoded: Sequence[Tensor] = ()) -> Float[Tensor, "path batch output"]:
+        """`encoded` is what each of the committees gives."""
+        scores = [
+            member(inputs, [each[:, number] for each in encoded])[0] for number, member in enumerate(self.members)
+        ]
+        return torch.stack(scores).mean(dim=0)

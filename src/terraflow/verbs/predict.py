@@ -69,7 +69,8 @@ def predict(
         return _map_images(loaded, scenes, paths, settings, probabilities, shapes)
     if loaded.config.task == "regress":
         refuse_options("a model of values", parcels=parcels, legacy=settings.legacy)
-    return _map_pixels(_pixel_job(loaded, settings, history, mask), scenes, paths, probabilities, shapes)
+    pixels = sum(scene.grid.height * scene.grid.width for scene in scenes)
+    return _map_pixels(_pixel_job(loaded, settings, history, mask, pixels), scenes, paths, probabilities, shapes)
 
 
 def _map_images(
@@ -116,13 +117,14 @@ def _answer_table(
 
     require_room_for_answers(out)
     table = open_table(source, selection, settings.table)
-    job = _pixel_job(model, settings, history, mask, has_column="mask" in table.roles)
-    answer_table(job, Samples(table, model.config.season if model.config.yearly else None), out, probabilities)
+    samples = Samples(table, model.config.season if model.config.yearly else None)
+    job = _pixel_job(model, settings, history, mask, len(samples.frame), has_column="mask" in table.roles)
+    answer_table(job, samples, out, probabilities)
     return [out]
 
 
 def _pixel_job(
-    model: PixelModel, settings: Settings, history: Any, mask: AnyPath | None, has_column: bool = False
+    model: PixelModel, settings: Settings, history: Any, mask: AnyPath | None, pixels: int, has_column: bool = False
 ) -> PixelJob:
     """The mask is treated as in training, unless the config says otherwise."""
     trained = model.config.mask
@@ -131,7 +133,7 @@ def _pixel_job(
         note(
             "The model learned with a mask, and none is given: it will put a crop on ground that the mask would cover."
         )
-    engine = PixelEngine(model, settings.precision == "float32", treated if mask or has_column else None)
+    engine = PixelEngine(model, settings.precision == "float32", treated if mask or has_column else None, pixels)
     return PixelJob(engine, settings, as_history(history), as_mask(mask, treated.codes), treated.codes)
 
 

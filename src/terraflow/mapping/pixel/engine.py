@@ -2,23 +2,27 @@
 
 import numpy as np
 import torch
-from torch import nn
 
-from terraflow.mapping.engine import compiled
+from terraflow.mapping.pixel.packing import encode_packed
 from terraflow.models.deciding import Classes
 from terraflow.models.folder import PixelModel
-from terraflow.models.pixel.answers import answers, path_scores
+from terraflow.models.pixel.answers import BATCH, answers, path_scores
 from terraflow.models.pixel.past import Chain, Past
 from terraflow.models.pixel.series import PixelSeries
-from terraflow.models.precision import best_device
-from terraflow.nn.pixel import PixelInputs, flattened
+from terraflow.models.precision import best_device, has_bfloat16
+from terraflow.nn.pixel import PixelInputs
 from terraflow.settings import MaskSettings
+
+# Pixels times parameters. Less than this is done before OpenVINO would be ready.
+WORTH_COMPILING = 2e9
+# Packing needs many pixels at once, and PyTorch on a CPU a batch that fits the cache.
+LARGE_BATCH = 16_384
 
 
 class PixelEngine:
-    """OpenVINO on a CPU; on a GPU, or if `exact`, float32 PyTorch. A `mask` adds its class."""
+    """OpenVINO for many `pixels` on a CPU; otherwise, or if `exact`, float32 PyTorch. A `mask` adds its class."""
 
-    def __init__(self, model: PixelModel, exact: bool, mask: MaskSettings | None) -> None:
+    def __init__(self, model: PixelModel, exact: bool, mask: MaskSettings | None, pixels: int) -> None:
         self.config, self.device, self.version = (
             model.config,
             best_device(),
@@ -27,16 +31,21 @@ class PixelEngine:
         self.classes = Classes.of(model.config, model.config.calibration.favour)
         if mask and self.classes.codes:
             self.classes = self.classes.with_mask(mask.into)
-        self.network: nn.Module = model.network.to(self.device)
-        if not exact and self.device.type == "cpu":
-            # The batch axis of every input, and the token axis of each source's.
-            free_axes = ((0,),) * 3 + ((0, 1), (0, 1), (0, 1), (0,)) * len(self.config.dated)
-            self.network = compiled(self.network, free_axes, model.checksum)
+        self.network, self._committees = model.network.to(self.device), []
+        work = pixels * sum(parameter.numel() for parameter in self.network.parameters())
+        if not exact and self.device.type == "cpu" and work > WORTH_COMPILING:
+            from terraflow.mapping.compiled import CompiledInBatches
+
+            self._committees = [
+                CompiledInBatches(committee, ((0, 1),) * 3, f"{model.checksum} {number}", has_bfloat16(self.device))
+                for number, committee in enumerate(self.network.committees())
+            ]
 
     def __call__(self, series: PixelSeries, past: Past | Chain, samples: np.ndarray) -> np.ndarray:
         """By output and sample: each class's probability, or the value."""
         result = np.zeros((len(self.classes.codes) or 1, len(samples)), np.float32)
-        scores = path_scores(self._scores, self.config, series, past, samples, self.device)
+        batch = LARGE_BATCH if self._committees or self.device.type == "cuda" else BATCH
+        scores = path_scores(self._scores, self.config, series, past, samples, self.device, batch)
         result[: scores.shape[2]] = answers(scores, self.config.calibration)
         return result
 
@@ -48,4 +57,6 @@ class PixelEngine:
         return result
 
     def _scores(self, inputs: PixelInputs) -> torch.Tensor:
-        return torch.as_tensor(self.network(*flattened(inputs)))
+        pairs = zip(self._committees, inputs.sources, strict=False)
+        encoded = [encode_packed(committee, steps, self.config.season.steps) for committee, steps in pairs]
+        return torch.as_tensor(self.network(inputs, encoded))

@@ -23,15 +23,16 @@ def path_scores(
     past: Past | Chain,
     samples: np.ndarray,
     device: torch.device,
+    batch_size: int = BATCH,
 ) -> np.ndarray:
     """By path, sample and output."""
     scores = np.zeros((2, len(samples), len(config.classes) or 1), np.float32)
     untrained = config.history.untrained if config.history else ()
-    for start in range(0, len(samples), BATCH):
-        chosen = samples[start : start + BATCH]
+    for start in range(0, len(samples), batch_size):
+        chosen = samples[start : start + batch_size]
         batch = {name: values.to(device) for name, values in series.take(chosen).items()}
         inputs = pixel_inputs(batch, config.modalities, past[chosen].without(untrained))
-        scores[:, start : start + BATCH] = network(inputs).float().cpu()
+        scores[:, start : start + batch_size] = network(inputs).float().cpu()
     return scores
 
 

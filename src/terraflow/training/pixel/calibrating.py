@@ -9,20 +9,19 @@ from terraflow.models.pixel.config import Calibration
 
 # From the most probable class to the one that the imagery fits best, however rare it is.
 RARITY_POWERS = np.linspace(0, 1, 11)
-# A class with fewer held-out samples than this counts for less.
-TRUSTED_SAMPLES = 20
 
 
 def calibrate_classes(scores: np.ndarray, targets: np.ndarray, prior: np.ndarray, linear_path: bool) -> Calibration:
     """`scores` are by path, sample and class, and know nothing of the `prior`."""
     counts = np.bincount(targets, minlength=len(prior))
-    evenly = 1 / np.maximum(counts, TRUSTED_SAMPLES)[targets]
+    # Halfway between counting every sample and every class alike: the few of a rare class must not decide alone.
+    root = np.sqrt(np.maximum(counts, 1))
 
     def loss(blend: np.ndarray) -> float:
-        log_chances = log_softmax(np.tensordot(blend, scores, 1), axis=1)
+        log_chances = log_softmax(np.tensordot(blend, scores, 1) + np.log(root), axis=1)
         # Labels that are told apart without an error would ask for unbounded confidence.
         return float(
-            -np.average(log_chances[np.arange(len(targets)), targets], weights=evenly)
+            -np.average(log_chances[np.arange(len(targets)), targets], weights=1 / root[targets])
             + 0.5 * (blend @ blend) / len(targets)
         )
 

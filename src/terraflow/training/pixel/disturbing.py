@@ -11,9 +11,9 @@ from terraflow.models.pixel.past import Past
 from terraflow.nn.history import NO_DATA
 from terraflow.training.pixel.plan import PixelPlan
 
-MOST_STEPS_DROPPED = 0.6
-SOURCES_DROPPED, SEASONS_CUT = 0.1, 0.3
-HISTORIES_CUT, YEARS_DROPPED = 0.3, 0.05
+MOST_STEPS_DROPPED = 0.4
+SOURCES_DROPPED, SEASONS_CUT = 0.1, 0.2
+HISTORIES_CUT, YEARS_DROPPED = 0.2, 0.05
 
 
 def disturbed(batch: Mapping[str, Tensor], plan: PixelPlan) -> dict[str, Tensor]:
