@@ -19,9 +19,12 @@ lint: .venv/ready
 bench: .venv/ready .venv-peer/ready
 	$(BIN)/python -m benchmarks.encoder
 	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python
+	$(BIN)/python -m benchmarks.pixels
+	$(BIN)/python -m benchmarks.inspection
 
 accuracy: .venv/ready
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.crops
 
 # make parity SIZE=base CHECKPOINT=TerraMind_v1_base.pt
 parity: .venv/ready .venv-peer/ready
