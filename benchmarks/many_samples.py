@@ -42,11 +42,16 @@ def generate(path, samples):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=5_000_000)
-    samples = parser.parse_args().samples
+    parser.add_argument("--size", default="paper")
+    parser.add_argument("--history", default="none")
+    arguments = parser.parse_args()
+    samples = arguments.samples
     with TemporaryDirectory() as name:
         generate(table := Path(name, "table.parquet"), samples)
         start = time.perf_counter()
         command = ["train", table, "--labels", "label", "--out", Path(name, "model"), "--epochs", "1"]
+        (config := Path(name, "config.yaml")).write_text(f"pixel: {{size: {arguments.size}}}")
+        command += ["--history", arguments.history, "--config", config]
         subprocess.run([sys.executable, "-m", "terraflow", *command], check=True)
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
         print(f"{samples:,} samples: {peak / 1e9:.2f} GB at the peak, {(time.perf_counter() - start) / 60:.1f} min")

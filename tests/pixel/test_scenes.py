@@ -86,8 +86,8 @@ def copernicus(folder, year, classes, confidence=90):
 
 
 def test_copernicus_layers_are_history_as_published_and_an_unknown_code_is_named(scene_model, scene, tmp_path):
-    def mapped(history, **config):
-        options = {"start": "2023-01-01", "end": "2023-05-31", "history": history, "config": EXACT | config}
+    def mapped(path, **config):
+        options = {"start": "2023-01-01", "end": "2023-05-31", "history": path, "config": EXACT | config}
         terraflow.predict(scene_model, scene, tmp_path / "map.tif", **options)
         return read(tmp_path / "map.tif"), read(tmp_path / "map.confidence.tif")
 
@@ -103,7 +103,7 @@ def test_copernicus_layers_are_history_as_published_and_an_unknown_code_is_named
     assert (mapped(tmp_path / "other", history={"classes": {1: 1130}})[0] == codes(2023)).all()
 
 
-@pytest.mark.parametrize(("into", "code"), [(None, 1421), (1130, 1130)])
+@pytest.mark.parametrize(("into", "code"), [(None, 65534), (1130, 1130)])
 def test_masked_pixels_get_their_class_and_never_reach_the_network(
     scene_model, scene, tmp_path, monkeypatch, into, code
 ):
@@ -120,6 +120,39 @@ def test_masked_pixels_get_their_class_and_never_reach_the_network(
         assert (read(path)[:4] == code).all()
         assert (read(path)[4:] == codes(year)[4:]).all()
     assert counts == [192] * 4
+
+
+@pytest.mark.parametrize("name", ["masks/{year}/x.tif", "masks/x_{year}0630_v{row}.tif", "masks/all.gpkg"])
+def test_each_year_has_its_own_mask(scene_model, scene, tmp_path, name):
+    for row, year in enumerate(YEARS):
+        write(
+            tmp_path / name.replace("gpkg", "png").format(year=year, row=row), np.eye(16, dtype="uint8")[[row] * 16].T
+        )
+    if name.endswith("gpkg"):
+        rows = [shapely.box(WEST, NORTH - 10 * row - 10, WEST + 160, NORTH - 10 * row) for row in range(3)]
+        gpd.GeoDataFrame({"year": YEARS}, geometry=rows, crs=32633).to_file(tmp_path / name)
+    paths = terraflow.predict(scene_model, scene, tmp_path / "map.tif", mask=tmp_path / "masks", end="2022-12-31")
+    assert [np.flatnonzero((read(path) == 65534).any(axis=1)).tolist() for path in paths] == [[0], [1], [2]]
+    assert terraflow.evaluate(tmp_path / "map.tif", scene / "labels")["classes"][-1]["name"] == "masked"
+
+
+def test_unclear_history_is_refused(scene_model, scene, tmp_path):
+    for folder, names, message in [
+        ("twice", ("crop_2021", "crop_2021_corrected"), "contradicts another map of 2021"),
+        ("two years", ("crop_2022_model2020",), "both 2020 and 2022"),
+    ]:
+        for shift, name in enumerate(names):
+            write(tmp_path / folder / f"{name}.tif", codes(2021 + shift))
+        with pytest.raises(UserError, match=message):
+            terraflow.predict(scene_model, scene, tmp_path / "map.tif", history=tmp_path / folder)
+
+
+def test_a_scene_with_one_labelled_year_counts_beside_one_with_several(scene, tmp_path, capsys):
+    other = fields.scene(tmp_path / "other", [2021])
+    terraflow.train(
+        [scene, other], "labels", tmp_path / "model", model="pixel", history="none", epochs=1, config=fields.QUICK
+    )
+    assert "Labels: 1,280" in capsys.readouterr().err
 
 
 def test_points_with_years_given_history_and_a_season_over_new_year_train(tmp_path):
@@ -152,7 +185,7 @@ def test_points_with_years_given_history_and_a_season_over_new_year_train(tmp_pa
 
 def test_a_mask_of_the_cropland_or_of_other_codes_is_refused(scene, tmp_path):
     for value, message in ((1, "seems to mark the cropland"), (4, "List the codes")):
-        mask = write(tmp_path / "mask.tif", np.full((16, 16), value, "uint8"))
+        mask = write(tmp_path / "mask.tif", np.where(fields.FIELDS > 1, value, 0).astype("uint8"))
         with pytest.raises(UserError, match=message):
             terraflow.train(scene, "labels", tmp_path / "model", model="pixel", mask=mask)
 

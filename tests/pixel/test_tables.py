@@ -14,6 +14,7 @@ TRUTH = NEW[["id", "year", "label"]].drop_duplicates()
 
 
 def answered(model, data, folder, **options):
+    (folder / "out.parquet").unlink(missing_ok=True)
     (path,) = terraflow.predict(model, data, folder / "out.parquet", config={"precision": "float32"}, **options)
     return pd.read_parquet(path)
 
@@ -43,7 +44,7 @@ def test_history_never_includes_the_year_itself_or_a_later_one(table_model, tmp_
 def test_adding_a_year_to_a_csv_equals_one_run_and_text_stays_text(table_model, tmp_path):
     terraflow.predict(table_model, NEW, whole := tmp_path / "whole.csv")
     terraflow.predict(table_model, NEW, grown := tmp_path / "grown.csv", end="2021-12-31")
-    terraflow.predict(table_model, NEW.query("year == 2022"), grown, history=grown)
+    terraflow.predict(table_model, NEW.query("year == 2022"), grown)
     pd.testing.assert_frame_equal(pd.read_csv(grown), pd.read_csv(whole), atol=1)
     assert set(pd.read_csv(whole)["prediction"]) == {"'=corn", "soy"}
     assert terraflow.evaluate(whole, TRUTH)["accuracy"] == 1
@@ -89,6 +90,26 @@ def test_row_order_does_not_change_the_model_and_a_class_of_one_sample_is_named(
         answered(models[0], NEW.drop(columns=["year", "label"]), tmp_path)
 
 
+def test_the_historys_classes_are_renamed_as_in_training_and_its_own_answers_never(tmp_path):
+    def swapped(rows):
+        return rows[["id", "year", "label"]].drop_duplicates().replace({"=corn": "soy", "soy": "=corn"})
+
+    config = fields.QUICK | {"history": {"classes": {"=corn": "soy", "soy": "=corn"}}}
+    model = terraflow.train(
+        fields.table(), "label", tmp_path / "model", history=swapped(fields.table()), epochs=6, config=config
+    )
+    assert accuracy(answered(model, NEW, tmp_path, history=swapped(NEW), end="2022-05-31"), 2022) == 1
+    terraflow.predict(model, NEW, out := tmp_path / "own.csv", end="2021-12-31")
+    terraflow.predict(model, NEW, out, start="2022-01-01", end="2022-05-31")
+    assert accuracy(out, 2022) == 1
+
+
+def test_ids_that_change_every_year_train_without_history(tmp_path, capsys):
+    data = fields.table().assign(id=lambda rows: rows["id"] + 100 * rows["year"])
+    terraflow.train(data, "label", tmp_path / "model", epochs=1, config=fields.QUICK)
+    assert "learns without" in capsys.readouterr().err
+
+
 def test_it_regresses_in_the_labels_unit(tmp_path):
     data = fields.table(years=[2020]).assign(label=lambda rows: 5000.5 + 3000 * (rows["label"] == "soy"))
     model = terraflow.train(data, "label", tmp_path / "model", task="regress", epochs=4, config=fields.QUICK)
@@ -123,6 +144,8 @@ def test_mistakes_are_named_and_lose_nothing(table_model, tmp_path, run):
     TRUTH.replace("soy", "beans").to_csv(tmp_path / "history.csv", index=False)
     NEW.assign(label=np.where(NEW.index == 0, "rye", NEW["label"])).to_csv(tmp_path / "torn.csv", index=False)
     NEW.assign(NDVI=10_000 * NEW["NDVI"]).to_csv(tmp_path / "scaled.csv", index=False)
+    NEW.assign(year=np.where(NEW.index == 0, 2023, NEW["year"])).to_csv(tmp_path / "late.csv", index=False)
+    TRUTH.query("year == 2022").drop(columns="year").to_csv(tmp_path / "one.csv", index=False)
     before, out = snapshot(tmp_path), ("--out", tmp_path / "out.csv")
     for arguments, message in [
         (("predict", table_model, data, *out, "--history", tmp_path / "history.csv"), "holds the class beans"),
@@ -130,6 +153,8 @@ def test_mistakes_are_named_and_lose_nothing(table_model, tmp_path, run):
         (("predict", table_model, data, "--out", tmp_path / "map.tif"), "is no table"),
         (("predict", table_model, data, *out, "--start", "2030-01-01"), "no dated values"),
         (("predict", table_model, tmp_path / "scaled.csv", *out), "State the factor"),
+        (("train", tmp_path / "late.csv", "--labels", "label", "--out", tmp_path / "model"), "100 of 2023 has dates"),
+        (("train", data, "--labels", tmp_path / "one.csv", "--out", tmp_path / "model"), "has no years"),
         (("train", data, "--labels", "crop", "--out", tmp_path / "model"), "has no column crop"),
         (("train", tmp_path / "torn.csv", "--labels", "label", "--out", tmp_path / "model"), "differ in their label"),
         (("train", data, "--labels", "label", "--out", tmp_path / "model", "--model", "tiny"), "is a table"),

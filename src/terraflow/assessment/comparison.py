@@ -35,7 +35,11 @@ def open_maps(prediction: Path) -> Sequence[Labels]:
         if not (paths := [path for path, kind in kinds.items() if kind == wanted]):
             raise UserError(f"{prediction} holds no map. Give a map, or the folder that `terraflow predict` wrote.")
     else:
-        paths = [prediction] if prediction.exists() else list(yearly_paths(prediction).values()) or [prediction]
+        paths = list(yearly_paths(prediction).values()) or [prediction]
+        if prediction.exists() and paths != [prediction]:
+            if from_file(paths[0]).year:
+                raise UserError(f"There is both {prediction} and {paths[0].name}. Remove the one that is out of date.")
+            paths = [prediction]
         if (kind := output_kind(paths[0])) not in (None, "map", "legacy map"):
             raise UserError(f"{prediction} holds a map's {kind}, not its classes. Give the map itself.")
     maps = [replace(each, measures=each.raster.descriptions == ("value",)) for each in map(from_file, paths)]
@@ -79,11 +83,7 @@ def pieces(pairs: Pairs, legend: Legend) -> Iterator[Piece]:
 def _name(file: Labels) -> str:
     stem = file.path.stem
     return (
-        stem.removesuffix(f".{file.year}")
-        if stem.endswith(f".{file.year}")
-        else without_year(stem)
-        if file.year and year_in(file.path) == file.year
-        else stem
+        without_year(stem) if file.year and not stem.endswith(f".{file.year}") else stem.removesuffix(f".{file.year}")
     )
 
 

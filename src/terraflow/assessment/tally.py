@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from terraflow.assessment.scores import Scores
+from terraflow.data.archive import MASK_CODES, MASKED
 from terraflow.data.limits import require_within_limit
 
 # For each year, the labels and the map of the same places, with NaN where either has nothing.
@@ -58,7 +59,9 @@ class ClassTally:
         classes = np.unique(list(counts))
         confusion = np.zeros((len(classes), len(classes)), np.int64)
         confusion[tuple(classes.searchsorted(list(counts)).T)] = list(counts.values())
-        result = Scores.of(classes, confusion, self._legend, unmapped).as_dict()
+        unlabelled = set(classes[~confusion.any(axis=1)].tolist())
+        legend = dict.fromkeys(unlabelled & set(MASK_CODES), MASKED) | self._legend
+        result = Scores.of(classes, confusion, legend, unmapped).as_dict()
         crops = [entry["f1"] for entry in result["classes"] if entry["name"].casefold() not in self._no_crop]
         return result | {"crop_f1": float(np.mean(crops)) if 0 < len(crops) < len(classes) else None}
 

@@ -14,12 +14,14 @@ from terraflow.data.formats import RASTER_FILES, is_table
 from terraflow.data.grid import overlap
 from terraflow.data.labels.raster import RasterLabels, from_file
 from terraflow.data.places import Places, count, values_at
-from terraflow.data.raster_file import open_raster, output_kind
+from terraflow.data.raster_file import CAUTION_TAG, OUTPUT_TAG, RasterFile, open_raster, output_kind
 from terraflow.data.sources.listing import list_files, matching
 from terraflow.data.years import year_in, yearly_paths
 from terraflow.errors import UserError
 
-MASKED = "masked"
+MASKED, IN_SEASON = "masked", "in-season"
+# Among classes that are numbers, masked places take the first of these that is above them all: just below nodata.
+MASK_CODES = (254, 2**16 - 2, 2**31 - 2, 2**52)
 CROP_TYPES = (
     "1110", "1120", "1130", "1140", "1150", "1210", "1220", "1310", "1320", "1410", "1420", "1430", "1440",
     "2100", "2200", "2310", "2320", "3100", "3200",
@@ -35,6 +37,7 @@ class Entries:
     names: Sequence[str]
     positions: np.ndarray  # in `names`; -1 where it says nothing
     confidence: np.ndarray  # 0-100
+    is_ours: bool  # so its classes are never renamed
 
     @property
     def is_copernicus(self) -> bool:
@@ -73,7 +76,17 @@ class MapArchive(Archive):
         return [self._entries(each, places) for each in self._maps.get(year, ())]
 
     def version(self, year: int) -> object:
-        return [each.version() for each in self._maps.get(year, ())]
+        maps = self._maps.get(year, ())
+        return [(each.version(), each in self._confidence and self._confidence[each].version()) for each in maps]
+
+    def in_season(self) -> list[int]:
+        """The years of our own maps that were made before their season had ended."""
+        rasters = ((year, each.raster) for year, maps in self._maps.items() for each in maps)
+        return [
+            year
+            for year, each in rasters
+            if isinstance(each, RasterFile) and IN_SEASON in each.tags.get(CAUTION_TAG, "")
+        ]
 
     def _entries(self, classes: RasterLabels, places: Places) -> Entries:
         codes, legend = values_at(places, classes.read, classes.grid, classes.path), classes.legend
@@ -90,6 +103,7 @@ class MapArchive(Archive):
             np.where(np.isnan(codes), -1, distinct.searchsorted(codes)),
             # Copernicus writes 253 for no cropland.
             np.where(confidence <= 100, confidence, 100),
+            is_ours=isinstance(classes.raster, RasterFile) and OUTPUT_TAG in classes.raster.tags,
         )
 
 

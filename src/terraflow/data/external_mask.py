@@ -7,22 +7,26 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from terraflow.data.formats import PARQUET, VECTORS
-from terraflow.data.grid import overlap
 from terraflow.data.labels.base import Labels
 from terraflow.data.labels.opening import label_files, with_years
 from terraflow.data.labels.raster import RasterLabels, from_file
-from terraflow.data.places import Places, count, values_at
+from terraflow.data.places import Places, count, meets, values_at
+from terraflow.data.years import years_in
 from terraflow.errors import UserError, listing
+from terraflow.progress import note
 
 
 class ExternalMask:
     def __init__(self, source: Path, codes: Sequence[int] | None) -> None:
         """`codes` are the values of a raster that mean masked. Without them it holds 1 for that, and 0."""
         self.path, self._codes = source, codes
-        self._files = with_years([_open(path) for path in ([source] if source.is_file() else label_files(source))])
+        paths = [source] if source.is_file() else label_files(source)
+        self._files = with_years([each for path in paths for each in _open(path)])
+        if named := {year for file in self._files if not file.year for year in years_in(file.path)}:
+            note(f"The mask {source} is used for every year, although it is named for {listing(sorted(named))}.")
 
-    def require_overlap(self, grid: GeoBox, name: object) -> None:
-        if not any(overlap(file.grid, grid) for file in self._files):
+    def require_overlap(self, places: Places, name: object) -> None:
+        if not any(meets(places, file.grid, file.path) for file in self._files):
             raise UserError(f"The mask {self.path} does not overlap {name}. Check its CRS.")
 
     def covers(self, year: int | None) -> bool:
@@ -60,11 +64,11 @@ def is_masked(values: np.ndarray, codes: Sequence[int] | None, where: object) ->
     return np.isin(values, (1,) if codes is None else codes)
 
 
-def _open(path: Path) -> Labels:
+def _open(path: Path) -> Sequence[Labels]:
     if path.suffix.lower() not in (*VECTORS, *PARQUET):
-        return from_file(path)
-    from terraflow.data.labels.vector import as_labels
+        return [from_file(path)]
+    from terraflow.data.labels.vector import by_year
     from terraflow.data.shapes import read_shapes
 
-    shapes = (frame := read_shapes(path)).geometry[~frame.is_empty]
-    return as_labels(shapes, np.ones(len(shapes)), path, {})
+    frame = read_shapes(path)
+    return by_year(frame, np.ones(len(frame)), {}, path)

@@ -8,7 +8,7 @@ import numpy as np
 from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 
-from terraflow.data.grid import part
+from terraflow.data.grid import overlap, part
 from terraflow.errors import UserError
 
 if TYPE_CHECKING:
@@ -41,3 +41,9 @@ def values_at(places: Places, read: Callable[[GeoBox], np.ndarray], grid: GeoBox
         down, right = rows[members] - (top := rows[members].min()), columns[members] - (left := columns[members].min())
         values[inside[members]] = read(part(grid, top, left, down.max() + 1, right.max() + 1))[down, right]
     return values
+
+
+def meets(places: Places, grid: GeoBox, path: Path) -> bool:
+    if isinstance(places, GeoBox):
+        return overlap(places, grid)
+    return bool(np.isfinite(values_at(places, lambda window: np.zeros(window.shape.yx), grid, path)).any())

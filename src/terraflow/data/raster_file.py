@@ -22,7 +22,7 @@ from terraflow.errors import UserError, unreadable
 from terraflow.parallel import map_all
 
 OUTPUT_TAG, LEGEND_TAG = "TERRAFLOW_OUTPUT", "TERRAFLOW_LEGEND"
-YEAR_TAG = "TERRAFLOW_YEAR"
+YEAR_TAG, CAUTION_TAG = "TERRAFLOW_YEAR", "TERRAFLOW_CAUTION"
 MOST_GLIMPSES_KEPT = 10_000
 
 

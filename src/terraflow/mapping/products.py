@@ -9,12 +9,11 @@ import numpy as np
 
 from terraflow.data.colours import Colours
 from terraflow.data.formats import GEOTIFF
-from terraflow.data.raster_file import LEGEND_TAG, output_kind
+from terraflow.data.raster_file import CAUTION_TAG, LEGEND_TAG, output_kind
 from terraflow.errors import UserError
 from terraflow.models.deciding import Classes
 
 KINDS = ("map", "confidence", "probabilities")
-CAUTION_TAG = "TERRAFLOW_CAUTION"
 OTHER_FORMATS = (".csv", ".gpkg", ".jp2", ".jpg", ".nc", ".png", ".shp", ".zarr")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from terraflow.data.archive import MASKED
+from terraflow.data.archive import MASK_CODES, MASKED
 from terraflow.data.colours import Colours
 from terraflow.errors import UserError, listing
 from terraflow.models.config import Trained
@@ -48,7 +48,8 @@ class Classes:
         """Masked places are folded into a class, or get one of their own."""
         if into or MASKED in self.names:
             return replace(self, masked=self.position(into or MASKED, "mask: into"))
-        return replace(self.with_class(MASKED, MASK_COLOUR), masked=len(self.codes))
+        code = next((code for code in MASK_CODES if code > max(self.codes)), None)
+        return replace(self.with_class(MASKED, MASK_COLOUR, code), masked=len(self.codes))
 
     def decide(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The position of the chosen class, and its probability in percent. Classes are on the first axis."""

@@ -8,13 +8,13 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from terraflow.data.formats import PARQUET, RASTER_FILES, SHEETS, VECTORS, WORKBOOKS, is_cube, is_table, is_xarray
-from terraflow.data.grid import overlap
+from terraflow.data.grid import find_places, overlap
 from terraflow.data.labels.base import Labels, joined, shared_legend
 from terraflow.data.labels.raster import from_file, from_variables
 from terraflow.data.scene import Scene
 from terraflow.data.sources.listing import list_files, matching
 from terraflow.data.sources.naming import chip_of
-from terraflow.data.years import without_year, year_in
+from terraflow.data.years import without_year, year_in, years_in
 from terraflow.errors import UserError, listing
 from terraflow.schema import AnyPath
 from terraflow.settings import Settings
@@ -59,6 +59,8 @@ class LabelReader:
         """Each scene's labels by year, all with one legend."""
         paths = _find(source, scenes) if isinstance(source, str | PathLike) else [None] * len(scenes)
         opened = {path: with_years(self.open(path or source)) for path in dict.fromkeys(paths)}
+        if any(each.year for files in opened.values() for each in files):
+            opened = {path: with_years(files, expected=True) for path, files in opened.items()}
         legend = shared_legend([each for files in opened.values() for each in files])
         by_chip = defaultdict(list)
         for path, files in opened.items():
@@ -85,15 +87,17 @@ def label_files(source: Path) -> list[Path]:
     return files
 
 
-def with_years(files: Sequence[Labels]) -> Sequence[Labels]:
-    """Numbers in files' names are years if two files of one ground differ in them."""
-    first: dict[str, Labels] = {}
-    for each in files:
-        other = first.setdefault(without_year(each.path.stem), each)
-        if year_in(each.path) != year_in(other.path) and overlap(each.grid, other.grid):
-            files = [replace(file, year=file.year or year_in(file.path)) for file in files]
-            break
-    if any(each.year for each in files) and (undated := next((each for each in files if not each.year), None)):
+def with_years(files: Sequence[Labels], expected: bool = False) -> Sequence[Labels]:
+    """Numbers in files' names are years if that is `expected`, or if two files of one ground differ in them."""
+    named = [max(years_in(each.path), default=0) for each in files]
+    if len(set(named)) > 1:
+        places = find_places([each.grid for each in files])
+        expected |= len(set(zip(places, named, strict=True))) > len(set(places)) and len(set(named) - {0}) > 1
+    if expected:
+        files = [replace(each, year=each.year or year_in(each.path)) for each in files]
+    if (expected or any(each.year for each in files)) and (
+        undated := next((each for each in files if not each.year), None)
+    ):
         raise UserError(f"{undated.path} has no year, unlike the other labels. Put its year in its name, or remove it.")
     return files
 

@@ -61,24 +61,24 @@ def from_shapes(source: Path | pd.DataFrame, column: str | None, settings: Setti
     frame, path = read_shapes(source, settings.labels, settings.table.decimal), name_of(source)
     attributes = [name for name in frame.columns if name != frame.geometry.name]
     codes, legend = label_values(frame, label_column(attributes, column, path), settings, measures, path)
+    return by_year(frame, codes, legend, path)
+
+
+def by_year(frame: gpd.GeoDataFrame, codes: np.ndarray, legend: Legend, path: Path) -> list[Labels]:
     usable = ~np.isnan(codes) & ~frame.is_empty.to_numpy()
     if not usable.any():
         raise UserError(f"{path} has no shape with a class. Check --label-column.")
-    years = years_of(frame[usable], path)
-    return [
-        as_labels(
-            frame.geometry[usable][chosen], codes[usable][chosen], path, legend, year or None, int((~usable).sum())
+    frame, codes, skipped = frame[usable], codes[usable], int((~usable).sum())
+    years, found = years_of(frame, path), list[Labels]()
+    for year in np.unique(years).tolist():
+        shapes = frame.geometry[years == year].reset_index(drop=True)
+        grid, own = _covering_grid(shapes), codes[years == year]
+        found.append(
+            VectorLabels(
+                path=path, grid=grid, legend=legend, year=year or None, shapes=shapes, codes=own, skipped=skipped
+            )
         )
-        for year in np.unique(years).tolist()
-        for chosen in [years == year]
-    ]
-
-
-def as_labels(
-    shapes: gpd.GeoSeries, codes: np.ndarray, path: Path, legend: Legend, year: int | None = None, skipped: int = 0
-) -> VectorLabels:
-    shapes, grid = shapes.reset_index(drop=True), _covering_grid(shapes)
-    return VectorLabels(path=path, grid=grid, legend=legend, year=year, shapes=shapes, codes=codes, skipped=skipped)
+    return found
 
 
 def _covering_grid(shapes: gpd.GeoSeries) -> GeoBox:

@@ -52,7 +52,7 @@ def keys_of(frame: pd.DataFrame) -> list[str]:
 def positions_in(frame: pd.DataFrame, samples: pd.DataFrame, keys: Sequence[str]) -> np.ndarray:
     """Each sample's row in `frame`, or -1. Ids are compared as text unless both are numbers."""
     kinds = {} if frame["id"].dtype == samples["id"].dtype else {"id": "string"}
-    index, wanted = (pd.MultiIndex.from_frame(each[list(keys)].astype(kinds)) for each in (frame, samples))
+    index, wanted = (each[list(keys)].astype(kinds).set_index(list(keys)).index for each in (frame, samples))
     return np.asarray(index.get_indexer(wanted))
 
 
@@ -78,24 +78,35 @@ def write_answers(frame: pd.DataFrame, path: Path) -> None:
         frame.assign(**texts).to_csv(scratch / path.name, index=False)
 
 
+def read_written(path: Path, has_classes: bool) -> pd.DataFrame:
+    """Every column of a table of ours."""
+    frames = open_frames(path)
+    frame = pd.concat(frames.read(frames.names))
+    names = {name: as_names(_unescaped(frame[name])) for name in ("id", "prediction")[: 1 + has_classes]}
+    numbers = as_numbers(frame, [name for name in frames.names if name not in names], path, None)
+    return pd.DataFrame(names | numbers)
+
+
 class TableArchive(Archive):
-    def __init__(self, source: Path | pd.DataFrame) -> None:
-        self.frame, self.path = read_answers(source)
-        if "year" not in self.frame:
+    def __init__(self, source: Path | pd.DataFrame, is_ours: bool = False) -> None:
+        frame, self.path = read_answers(source)
+        if "year" not in frame:
             raise UserError(f"{self.path} has no column `year`, which history needs. Add it.")
-        self.years = sorted(self.frame["year"].unique().tolist())
-        self._classes, names = pd.factorize(as_names(self.frame["answer"]).astype("string"))
-        self._names, sure = list(names), self.frame.get("confidence", pd.Series(100, self.frame.index)).to_numpy(float)
-        self._confidence = np.nan_to_num(sure * (100 if np.nanmax(sure) <= 1 else 1), nan=100).clip(0, 100)
+        classes, names = pd.factorize(as_names(frame["answer"]).astype("string"))
+        sure = frame.get("confidence", pd.Series(100, frame.index)).to_numpy(float)
+        sure = np.nan_to_num(sure * (100 if np.all(~(sure > 1)) else 1), nan=100).clip(0, 100)
+        self._by_year = dict(iter(frame.assign(answer=classes, confidence=sure).groupby("year")))
+        self._names, self._is_ours, self.years = list(names), is_ours, sorted(self._by_year)
 
     def read(self, places: Places, year: int) -> list[Entries]:
         if isinstance(places, GeoBox):
             raise UserError(f"{self.path} is a table, and a scene's history is maps. Give --history a folder of them.")
-        rows = positions_in(self.frame, places[["id"]].assign(year=year), ["id", "year"])
-        return [Entries(self.path, self._names, np.where(rows < 0, -1, self._classes[rows]), self._confidence[rows])]
+        rows = positions_in(frame := self._by_year[year], places, ["id"])
+        classes, confidence = (frame[name].to_numpy()[rows] for name in ("answer", "confidence"))
+        return [Entries(self.path, self._names, np.where(rows < 0, -1, classes), confidence, self._is_ours)]
 
     def version(self, year: int) -> object:
-        return int(pd.util.hash_pandas_object(self.frame[self.frame["year"] == year], index=False).sum())
+        return year in self._by_year and int(pd.util.hash_pandas_object(self._by_year[year], index=False).sum())
 
 
 def _unescaped(cells: pd.Series) -> pd.Series:

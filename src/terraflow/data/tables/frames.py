@@ -36,7 +36,7 @@ def open_frames(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> 
     if source.suffix.lower() not in PARQUET:
         raise UserError(f"{source} is not a table that terraflow reads. Save it as 'CSV UTF-8' or Parquet.")
     try:
-        file = pq.ParquetFile(source)
+        file = pq.ParquetFile(source, pre_buffer=False)
     except (OSError, pa.ArrowException) as error:
         raise unreadable(source, "Parquet") from error
     names = file.schema_arrow.names
@@ -54,6 +54,7 @@ def open_frames(source: Path | pd.DataFrame, expected: Collection[str] = ()) -> 
                 yield batch.to_pandas(ignore_metadata=True).set_axis(range(start, start := start + len(batch)))
         except (OSError, pa.ArrowException) as error:
             raise unreadable(source, "Parquet") from error
+        pa.default_memory_pool().release_unused()
 
     return Frames(source, names, file.metadata.num_rows, read)
 

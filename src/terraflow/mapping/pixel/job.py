@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from terraflow.data.archive import MASKED, Archive
+from terraflow.data.archive import IN_SEASON, Archive
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.season import dekads
 from terraflow.errors import UserError
@@ -37,12 +37,11 @@ class PixelJob:
     @property
     def reader(self) -> PastReader:
         config = self.engine.config
-        # A class of masked places has a number, and no name, among classes that are numbers.
-        renamed: dict[str, str | None] = (
-            {} if config.legend or not config.classes else {str(max(config.classes) + 1): MASKED}
-        )
-        renamed |= self.settings.history.classes
-        return PastReader(config.history.classes if config.history else (), renamed, config.depth, self.mask)
+        if not config.history:
+            return PastReader((), {}, config.depth)
+        given = "classes" in self.settings.history.model_fields_set
+        renamed = self.settings.history.classes if given else config.history.renamed
+        return PastReader(config.history.classes, renamed, config.depth, self.mask)
 
     def seasons(self, days: Sequence[date], years: Sequence[int]) -> dict[int, list[str]]:
         """Of these years, those to map, each with the reasons to expect less of it."""
@@ -55,7 +54,7 @@ class PixelJob:
             # The tail of a season before the imagery proper is no year to map.
             if 2 * first < season.steps or year == max(years):
                 found[year] = [f"Its imagery begins on {inside[0]}, and the season on {start}."] * bool(first > SLACK)
-                found[year] += [f"It is in-season: up to {inside[-1]}, of a season to {end}."] * bool(
+                found[year] += [f"It is {IN_SEASON}: up to {inside[-1]}, of a season to {end}."] * bool(
                     last < season.steps - 1 - SLACK
                 )
         return found

@@ -40,6 +40,7 @@ class YearlyMaps:
         grid = at_pixel_size(self.scene.grid, config.pixel_size) if config.pixel_size else self.scene.grid
         if self.base not in self.paths.values():
             _name_by_year(self.base)
+            _name_by_year(product_path(self.base, "legacy"))
         kept = []
         for year, path in self.paths.items():
             season = self.scene.during(*config.season.period(year))
@@ -114,6 +115,12 @@ def _report_history(maps: YearlyMaps) -> None:
         )
     if found := [year for year in own.years if year < last and year not in maps.paths]:
         note(f"Reading the maps of {listing(found, 20)} beside {maps.base} as history.")
+    elif not given and len(maps.paths) == 1:
+        note(f"{maps.base} has no history: the scene has one year, and no earlier map of it lies beside this one.")
+    if unfinished := [year for year in own.in_season() if year in found] if isinstance(own, MapArchive) else []:
+        note(
+            f"The history of {listing(unfinished)} was mapped in-season. Map the whole season first, for a better one."
+        )
 
 
 def _tag(path: Path, name: str) -> str | None:

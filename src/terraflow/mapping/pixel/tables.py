@@ -7,8 +7,7 @@ import pandas as pd
 
 from terraflow.data.archive import Archive
 from terraflow.data.season import first_day, years_without_labels
-from terraflow.data.tables.answers import TableArchive, positions_in, write_answers
-from terraflow.data.tables.cells import as_names
+from terraflow.data.tables.answers import TableArchive, positions_in, read_written, write_answers
 from terraflow.data.tables.samples import Samples
 from terraflow.errors import UserError, listing
 from terraflow.mapping.pixel.job import PixelJob
@@ -23,7 +22,7 @@ SAMPLES_AT_ONCE = 2**16
 
 def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool) -> None:
     engine, config, frame = job.engine, job.engine.config, samples.frame
-    years = frame["year"].to_numpy() if "year" in frame else _years_without_labels(job, samples)
+    years = frame["year"].to_numpy() if config.yearly else _years_without_labels(job, samples)
     cautions = check_table(samples.table, config)
     series = series_of_samples(samples, config.modalities, config.season, years)
     if not (seen := series.observed()).any():
@@ -31,12 +30,16 @@ def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool
         raise UserError(f"{samples.table.path} has nothing in the model's season, from {start:%d %B} to {end:%d %B}.")
     masked = masked_samples(samples, job.mask, job.mask_codes)
     masked = np.zeros_like(seen) if masked is None else masked
-    archives = [job.history] if isinstance(job.history, Archive) else []
-    given = past_of_samples(samples, job.reader, archives)
-    if archives and not given.tokens.any():
+    archives = [job.history] if isinstance(job.history, Archive) and job.history.path.resolve() != out.resolve() else []
+    if archives and not past_of_samples(samples, job.reader, archives).tokens.any():
         raise UserError(
             f"{archives[0].path} has no earlier year of any sample. Check its ids and years, or use --history none."
         )
+    if (earlier := _other_years(out, samples, bool(config.classes))) is not None:
+        use = ", and are history" * job.reads_history
+        note(f"The rows of {listing(np.unique(earlier['year']), 20)} in {out} stay{use}.")
+        archives += [TableArchive(earlier, is_ours=True)] if job.reads_history else []
+    given = past_of_samples(samples, job.reader, archives)
     chain, classes = Chain(samples.places, years, given), engine.classes
     _report(job, samples, years, seen | masked, cautions)
 
@@ -63,7 +66,7 @@ def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool
             )
     else:
         table["prediction"] = result[0]
-    write_answers(_with_earlier_rows(table, job, out), out)
+    write_answers(table if earlier is None else _joined(earlier, table), out)
 
 
 def _years_without_labels(job: PixelJob, samples: Samples) -> np.ndarray:
@@ -84,12 +87,23 @@ def _report(job: PixelJob, samples: Samples, years: np.ndarray, answered: np.nda
         note(f"{(~answered).sum():,} samples have no clear observation in their season, and get no answer: {which}")
 
 
-def _with_earlier_rows(table: pd.DataFrame, job: PixelJob, out: Path) -> pd.DataFrame:
-    """Predictions that are their own history gain a year, and lose none."""
-    history = job.history
-    if not isinstance(history, TableArchive) or history.path.resolve() != out.resolve():
-        return table
-    earlier = history.frame[positions_in(table, history.frame, ["id", "year"]) < 0]
-    earlier = earlier.assign(prediction=as_names(earlier["answer"]).astype(table["prediction"].dtype))
-    earlier = earlier.filter(table.columns).astype({"confidence": "Int64"})
-    return pd.concat([earlier, table]).sort_values(["id", "year"], ignore_index=True)
+def _other_years(out: Path, samples: Samples, has_classes: bool) -> pd.DataFrame | None:
+    """The rows of an earlier run for these places, of the years that this one does not answer. They stay."""
+    if "year" not in samples.keys or not out.is_file() or not out.stat().st_size:
+        return None
+    written = read_written(out, has_classes)
+    if "year" not in written or (positions_in(written[["id"]].drop_duplicates(), samples.frame, ["id"]) < 0).all():
+        return None
+    written = written[~written["year"].isin(samples.frame["year"].unique())].astype({"year": np.int64})
+    return None if written.empty else written
+
+
+def _joined(earlier: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    texts = {name: "string" for name in ("id", "prediction") if earlier[name].dtype.kind != table[name].dtype.kind}
+    both = pd.concat([earlier.astype(texts), table.astype(texts)]).sort_values(["id", "year"], ignore_index=True)
+    both = both[list(dict.fromkeys([*table.columns, *earlier.columns]))]
+    return (
+        both.assign(confidence=both["confidence"].astype("Float64").round().astype("Int64"))
+        if "confidence" in both
+        else both
+    )

@@ -18,6 +18,7 @@ class History(Strict):
     years: PositiveInt
     classes: tuple[str, ...]  # those of the model, and then any of a published product
     untrained: tuple[int, ...] = ()  # tokens that training never saw, which are read as no data
+    renamed: dict[str, str | None] = Field(default={})  # the classes of the history that it was given
     encoding: Encoding
     confidence: bool
 

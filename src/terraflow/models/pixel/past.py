@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from terraflow.data.archive import CROP_TYPES, MASKED, Archive, Entries
+from terraflow.data.archive import CROP_TYPES, MASK_CODES, MASKED, Archive, Entries
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.places import Places, count
 from terraflow.errors import UserError, listing
@@ -45,22 +45,27 @@ class PastReader:
         past = Past.blank(count(places), self.depth)
         for column, earlier in enumerate(range(year - 1, year - 1 - self.depth, -1)):
             tokens, confidence = past.tokens[:, column], past.confidence[:, column]
-            for entries in (
-                each for archive in archives if earlier in archive.years for each in archive.read(places, earlier)
-            ):
+            for archive in (archive for archive in archives if earlier in archive.years):
                 vacant = tokens == token.NO_DATA
-                tokens[vacant], confidence[vacant] = self._tokens(entries)[vacant], np.rint(entries.confidence[vacant])
+                for entries in archive.read(places, earlier):
+                    found = vacant & ((own := self._tokens(entries)) != token.NO_DATA)
+                    if (found & (tokens != token.NO_DATA) & (tokens != own)).any():
+                        raise UserError(
+                            f"{entries.path} contradicts another map of {earlier} in the history. Keep one."
+                        )
+                    tokens[found], confidence[found] = own[found], np.rint(entries.confidence[found])
             if self.mask and self.mask.covers(earlier) and (mapped := tokens != token.NO_DATA).any():
                 tokens[mapped & self.mask.read(places, earlier)] = token.MASKED
         return past
 
     def _tokens(self, entries: Entries) -> np.ndarray:
-        known = {MASKED: token.MASKED, "": token.NO_DATA}
+        known = {"": token.NO_DATA, MASKED: token.MASKED} | dict.fromkeys(map(str, MASK_CODES), token.MASKED)
         known |= {name.casefold(): number for number, name in enumerate(self.classes, token.FIRST_CLASS)}
         if entries.is_copernicus and not known.keys().isdisjoint(CROP_TYPES):
             # The model has Copernicus's codes, if not all of them.
             known = dict.fromkeys(CROP_TYPES, token.NO_DATA) | known
-        names = [(self.renamed.get(name, name) or "").casefold() for name in entries.names]
+        renamed = {} if entries.is_ours else self.renamed
+        names = [(renamed.get(name, name) or "").casefold() for name in entries.names]
         for position in np.unique(entries.positions[entries.positions >= 0]):
             if names[position] not in known:
                 raise UserError(

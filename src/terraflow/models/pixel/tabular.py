@@ -26,6 +26,7 @@ def masked_samples(samples: Samples, mask: ExternalMask | None, codes: list[int]
     """By the mask that is given, or else by the table's column."""
     if mask is None:
         return samples.masked(codes)
+    mask.require_overlap(samples.frame, samples.table.path)
     masked = np.zeros(len(samples.frame), bool)
     for year, rows in _by_year(samples).items():
         masked[rows] = mask.read(samples.frame.iloc[rows], year)

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from terraflow.data.grid import blocks, overlap, part
 from terraflow.data.labels.base import Labels
+from terraflow.data.labels.raster import RasterLabels
 from terraflow.data.limits import require_within_limit
 
 YearlyLabels = Mapping[int | None, Labels]
@@ -68,9 +69,11 @@ def draw_pixels(
         chosen[-1] = chosen[:, -1] = False
         # Blocks overlap by a pixel, through which a parcel is followed from one into the next.
         linked = chosen | np.pad(np.zeros((height - 2, width - 2), bool), 1, constant_values=True)
-        for values in codes.values():
+        for year, values in codes.items():
+            # A polygon has one value, and a raster's field has many.
+            varies = regress and isinstance(labels[scene][year], RasterLabels)
             kept = linked & ~np.isnan(values)
-            links.append(np.stack([names[kept], -1 - parcels - _patches(values, regress)[kept]]))
+            links.append(np.stack([names[kept], -1 - parcels - _patches(values, varies)[kept]]))
             parcels += height * width
         if chosen.any():
             rows, columns = np.nonzero(chosen)
@@ -104,9 +107,9 @@ def _cap(counts: np.ndarray, most: int) -> float:
     return float(rooms[ordered > rooms][0]) if (ordered > rooms).any() else math.inf
 
 
-def _patches(labels: np.ndarray, regress: bool) -> np.ndarray:
-    """A number for each run of neighbours with one class, or with any value."""
-    labels = np.where(np.isnan(labels), np.nan, 0) if regress else labels
+def _patches(labels: np.ndarray, varies: bool) -> np.ndarray:
+    """A number for each run of neighbours with one label or, if it `varies`, with any."""
+    labels = np.where(np.isnan(labels), np.nan, 0) if varies else labels
     numbers = np.arange(labels.size).reshape(labels.shape)
     below, beside = numbers[:-1][labels[:-1] == labels[1:]], numbers[:, :-1][labels[:, :-1] == labels[:, 1:]]
     pairs = np.concatenate([below, beside]), np.concatenate([below + labels.shape[1], beside + 1])

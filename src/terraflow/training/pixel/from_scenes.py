@@ -40,6 +40,9 @@ def samples_from_scenes(scenes: Sequence[Scene], labels: Sequence[YearlyLabels],
         scenes, [joined(list(own.values()), next(iter(own.values())).legend) if own else None for own in labels]
     )
     bands, static = layout_of(scenes)
+    if job.mask:
+        for scene in scenes:
+            job.mask.require_overlap(scene.grid, scene.path)
     if undated := [scene.path for scene in scenes if not scene.dates]:
         raise UserError(f"{listing(undated, 3)} has no dated imagery, which the pixel model needs. Use --model tiny.")
     yearly = any(year for own in labels for year in own)
@@ -70,7 +73,7 @@ def samples_from_scenes(scenes: Sequence[Scene], labels: Sequence[YearlyLabels],
         for (block, year, scene), rows in bar.track(_with_rows(visits), len(visits), description="Reading"):
             series.add_pixels(scene.read(block.window, bands), block.pixels, year, rows.start)
             given[rows] = reader.read(archives[block.scene], block.window, year)[block.pixels]
-            if job.mask:
+            if job.mask and (job.mask.covers(year) or block.labels.keys() & {year, None}):
                 masked[rows] = job.mask.read(block.window, year if yearly else None)[block.pixels]
 
     names = np.concatenate([block.names for block in draw.blocks])
@@ -112,7 +115,7 @@ def _seasons_by_year(
             f"The labels are of {listing(sorted(labelled))}, and the imagery is from {scenes[0].dates[0]} to "
             f"{scenes[0].dates[-1]}. Check the years, the period and `season_start`."
         )
-    if lacking:
+    if lacking := lacking - {year for own in found for year in own}:
         note(f"Left out, for lack of imagery: labels of {listing(sorted(lacking))}")
     times, years = np.concatenate(steps, axis=1)
     season = season_around(times, times, years, scenes[0].path)

@@ -8,13 +8,16 @@ import pandas as pd
 from terraflow.data.archive import Archive
 from terraflow.data.colours import class_colours
 from terraflow.data.labels.classes import label_values
-from terraflow.data.season import Season, opening_of, season_around
+from terraflow.data.season import YEAR, Season, first_day, opening_of, season_around
 from terraflow.data.tables.answers import keys_of, positions_in, read_answers
 from terraflow.data.tables.samples import Samples
 from terraflow.data.tables.table import Table
+from terraflow.errors import UserError
 from terraflow.models.deciding import Classes
 from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples
 from terraflow.training.pixel.samples import Job, TrainingSamples, classes_among, described
+
+LONGEST_YEARLY_SEASON = 54
 
 
 def samples_from_table(
@@ -30,6 +33,8 @@ def samples_from_table(
     else:
         values, legend = label_values(answers, "answer", job.settings, job.regress, path)
         targets = np.append(values, np.nan)[positions_in(answers, frame, keys_of(answers))]
+    if answers is not None and not by_year and frame["id"][~np.isnan(targets)].duplicated().any():
+        raise UserError(f"{table.path} has several years of one id, and {path} has no years. Give it a column `year`.")
     seen = samples.observed
     codes, legend = classes_among(targets[seen], legend, job.regress, path)
     classes = Classes(codes, legend, class_colours(codes, {}))
@@ -38,6 +43,13 @@ def samples_from_table(
     opening = Season.from_day(job.settings.season_start) if job.settings.season_start else opening_of(first[seen])
     years = frame["year"].to_numpy() if yearly else opening.years_of(first)
     season = season_around(first[seen], last[seen], years[seen], table.path)
+    if yearly and season.steps > LONGEST_YEARLY_SEASON:
+        odd = np.where(seen, np.maximum(YEAR * years - first, last - YEAR * (years + 1)), -YEAR).argmax()
+        raise UserError(
+            f"{table.path}: the sample {frame['id'][odd]} of {years[odd]} has dates from "
+            f"{first_day(first[odd]):%B %Y} to {first_day(last[odd]):%B %Y}, and a year's season is 18 months at most. "
+            "Give each row its season's year."
+        )
     months = table.glimpse.keys["date"].dt.month.to_numpy()
     modalities = {}
     for name, bands in table.bands.items():

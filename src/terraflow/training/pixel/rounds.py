@@ -49,6 +49,21 @@ class Rounds:
         self.own = samples.yearly and job.makes_history(np.unique(samples.years[self.labelled]))
         if job.history and (job.regress or not samples.yearly):
             raise UserError("History needs classes, and labels with years: a `year` column, or a raster for each year.")
+        if (self.own or job.history) and not self._has_history():
+            cause = "No labelled place has a history: there is nothing of it from a year before its label"
+            if job.history:
+                raise UserError(f"{cause}. Check the ids, the years and the history's area, or use --history none.")
+            note(
+                f"{cause}, so the model learns without. For history, a place keeps its id or its scene over the years."
+            )
+            self.own = False
+
+    def _has_history(self) -> bool:
+        if not self.own:
+            return bool(self.samples.given.tokens[self.labelled].any())
+        earliest = np.full(self.samples.places.max() + 1, self.samples.years.max())
+        np.minimum.at(earliest, self.samples.places, self.samples.years)
+        return bool((self.samples.years > earliest[self.samples.places])[self.labelled].any())
 
     def version(self) -> object:
         arrays = (self.targets.values, self.targets.strata, self.folds, self.masked, *vars(self.samples.given).values())
@@ -69,13 +84,7 @@ class Rounds:
             )
         if rounds:
             note("Training the model itself.")
-        fitted = self._fit(each_fold if self.plan.ensemble else [self._safest(folds)], chain, self.plan, checkpoint)
-        if (self.own or self.job.history) and not fitted.config.history:
-            raise UserError(
-                "No labelled place has a history: nothing there is from a year before its label. "
-                "Check the history's years and area, or use --history none."
-            )
-        return fitted
+        return self._fit(each_fold if self.plan.ensemble else [self._safest(folds)], chain, self.plan, checkpoint)
 
     def _safest(self, folds: np.ndarray) -> np.ndarray:
         """The one fold to hold out: that which takes the least of any class."""
@@ -167,6 +176,7 @@ class Rounds:
                 untrained=tuple(
                     sorted({*range(MASKED, FIRST_CLASS + len(samples.reader.classes))} - seen | {*self._unread})
                 ),
+                renamed=settings.history.classes,
                 encoding=settings.history.encoding,
                 confidence=settings.history.confidence,
             )

@@ -26,6 +26,10 @@ def targets_of(samples: TrainingSamples, job: Job) -> Targets:
         note(f"Left out {unseen:,} labelled samples that have no clear observation{years}.")
     usable = labelled & observed
     masked = np.zeros_like(usable) if samples.masked is None else samples.masked
+    if not (usable & ~masked).any():
+        raise UserError(
+            "Every label is masked or has no clear observation. Check the mask's codes and the cloud masks."
+        )
     if job.regress:
         usable &= ~masked
         mean, spread = float(labels[usable].mean()), float(labels[usable].std())
