@@ -52,7 +52,7 @@ def test_calibration_undoes_the_balance_so_that_a_rare_class_is_not_over_mapped(
     probabilities = answers(scores, calibration)
     assert probabilities[1].mean() == pytest.approx(0.05, abs=0.005)
     mapped = Classes((0, 1), {}, favour=calibration.favour).decide(probabilities)[0].mean()
-    assert 0.025 < mapped < 0.075 < 0.15 < np.mean(evidence > 0)
+    assert 0.025 < mapped < 0.051 < 0.15 < np.mean(evidence > 0)
 
 
 def test_a_parcel_is_followed_across_blocks_and_rare_classes_keep_all_their_pixels(tmp_path):

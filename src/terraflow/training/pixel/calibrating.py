@@ -36,7 +36,17 @@ def calibrate_classes(scores: np.ndarray, targets: np.ndarray, prior: np.ndarray
     # One lucky value must not decide, so each counts with its neighbours. Of equals, the least favour wins.
     smoothed = np.convolve(np.pad(f1, 2, mode="edge"), [1, 2, 3, 2, 1], "valid").round(9)
     favour = (prior / prior.max()) ** -RARITY_POWERS[smoothed.argmax()]
+    favour = _without_excess(favour, blended + np.log(prior), weights, prior * (counts > 0))
     return Calibration(blend=tuple(blend), prior=tuple(prior), favour=tuple(favour))
+
+
+def _without_excess(favour: np.ndarray, log_chances: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """No class is favoured so far that it is mapped more often than it is labelled."""
+    while True:
+        mapped = np.bincount((log_chances + np.log(favour)).argmax(axis=1), weights, len(shares))
+        if not (excess := (mapped > 1.01 * shares) & (favour > 1)).any():
+            return favour
+        favour = np.where(excess, np.maximum(favour / 1.05, 1), favour)
 
 
 def calibrate_values(
