@@ -48,6 +48,7 @@ def simulated(_, out, seed):
         scores |= {f"{title}: accuracy in {year}": own["accuracy"] for year, own in result["years"].items()}
         scores[f"{title}: crop F1"], scores[f"{title}: spurious flips"] = result["crop_f1"], result["flips"]["spurious"]
         scores[f"{title}: accuracy on converted pixels"] = result["converted"]["accuracy"]
+        scores[f"{title}: the year after"] = result["year after"]["accuracy"]
     return scores
 
 

@@ -52,7 +52,7 @@ def comparison_lines(results: dict[str, dict[str, Any]]) -> Iterator[str]:
             "mean F1": scores["mean_f1"],
             "crop F1": scores["crop_f1"],
             "spurious flips": scores.get("flips", {}).get("spurious"),
-            "converted": scores.get("converted", {}).get("accuracy"),
+            **{part: scores[part]["accuracy"] for part in ("converted", "year after") if part in scores},
             **{str(year): own["accuracy"] for year, own in years.items() if len(years) > 1},
         }
     columns = [name for name in next(iter(rows.values())) if all(row[name] is not None for row in rows.values())]

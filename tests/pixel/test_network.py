@@ -5,9 +5,9 @@ from torch.nn import functional
 
 from benchmarks.stock_pixel import with_stock_layers
 from terraflow.mapping.compiled import CompiledInBatches
-from terraflow.mapping.pixel.packing import encode_packed
 from terraflow.nn.history import MASKED, NO_DATA, HistoryEncoder, persistence
 from terraflow.nn.losses import focal_loss
+from terraflow.nn.packing import encode_packed
 from terraflow.nn.pixel import PixelEnsemble, PixelInputs, PixelNetwork
 from terraflow.nn.sizes import PIXEL_SIZES
 from terraflow.nn.steps import observed_steps

@@ -32,6 +32,11 @@ def test_the_demo_maps_simulated_ground_without_a_network(tmp_path):
     assert miou > 0.6
     assert f"mIoU {miou:.3f}" in done.stdout
     assert imread(tmp_path / "picture.png").std() > 0.1
+    rotations = tmp_path / "rotations"
+    without, own = (terraflow.evaluate(rotations / f"maps-{name}", rotations / "test") for name in ("none", "own"))
+    assert own["crop_f1"] > without["crop_f1"] + 0.02
+    assert own["flips"]["spurious"] < without["flips"]["spurious"] / 2
+    assert f"own history    {own['mean_f1']:.3f}" in done.stdout
 
 
 def test_the_demo_leaves_other_work_alone(tmp_path):

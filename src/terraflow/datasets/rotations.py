@@ -51,7 +51,7 @@ def simulate_rotations(folder: Path, seed: int = 0) -> None:
     """Write `scene/`, and a raster for each year into each of these folders.
 
     `masks`: most of the ground without a crop. `train`: the west's labels in the first years. `test`: the east's in
-    all years. `converted`: those of the east's fields that were converted in that year or the one before.
+    all years. `converted` and `year after`: those of the east's fields in the year of their conversion, and the next.
     """
     random = np.random.default_rng(seed)
     crops = random.choice(len(CLASSES), (FIELDS, FIELDS), p=[0.2, 0.18, 0.14, 0.12, 0.1, 0.14, 0.12])
@@ -65,9 +65,10 @@ def simulate_rotations(folder: Path, seed: int = 0) -> None:
         )
         traits[2] += random.normal(0, 4)
         _write_imagery(folder / "scene", year, _pixels(traits), random)
-        layers = {"test": ~west, "converted": ~west & (since < 2) if year > YEARS[0] else None}
-        for name, part in (layers | {"train": west if year < YEARS[LABELLED_YEARS] else None}).items():
-            if part is not None:
+        parts = {"train": west & (year < YEARS[LABELLED_YEARS]), "test": ~west}
+        parts |= {"converted": ~west & (since == 0), "year after": ~west & (since == 1)}
+        for name, part in parts.items():
+            if part.any():
                 labels = _pixels((crops + 1) * part)[None].astype(np.uint8)
                 write_simulated(folder / name / f"{year}.tif", labels, METRES, colours=COLOURS, legend=CLASSES)
         write_simulated(

@@ -13,7 +13,7 @@ from terraflow.verbs.train import train
 
 
 def compare_histories(root: Path, epochs: int | None, folds: int, seed: int = 0) -> dict[str, dict[str, Any]]:
-    """Scores over all the years, on held-out ground, and under `converted` on its converted fields alone."""
+    """Scores over all the years, on held-out ground, and on its fields when `converted` and the `year after`."""
     study = simulated_study(root)
     for history in ("none", "own"):
         settings = {"mask": {"into": "no crop"}, "pixel": {"folds": folds}}
@@ -28,7 +28,9 @@ def compare_histories(root: Path, epochs: int | None, folds: int, seed: int = 0)
     results: dict[str, dict[str, Any]] = {}
     for title, name in maps.items():
         path = root / f"maps-{name}.tif"
-        results[title] = evaluate(path, root / "test") | {"converted": evaluate(path, root / "converted")}
+        results[title] = evaluate(path, root / "test") | {
+            part: evaluate(path, root / part) for part in ("converted", "year after")
+        }
     truth = open_raster(root / f"test/{YEARS[-1]}.tif")
     panels = {
         f"{title}: {results[title]['years'][YEARS[-1]]['accuracy']:.0%} right": open_raster(

@@ -1,16 +1,13 @@
 """Run a pixel model on the fastest path that this machine has."""
 
 import numpy as np
-import torch
 
-from terraflow.mapping.pixel.packing import encode_packed
 from terraflow.models.deciding import Classes
 from terraflow.models.folder import PixelModel
-from terraflow.models.pixel.answers import BATCH, answers, path_scores
+from terraflow.models.pixel.answers import BATCH, answers, path_scores, with_committees
 from terraflow.models.pixel.past import Chain, Past
 from terraflow.models.pixel.series import PixelSeries
 from terraflow.models.precision import best_device, has_bfloat16
-from terraflow.nn.pixel import PixelInputs
 from terraflow.settings import MaskSettings
 
 # Pixels times parameters. Less than this is done before OpenVINO would be ready.
@@ -44,8 +41,9 @@ class PixelEngine:
     def __call__(self, series: PixelSeries, past: Past | Chain, samples: np.ndarray) -> np.ndarray:
         """By output and sample: each class's probability, or the value."""
         result = np.zeros((len(self.classes.codes) or 1, len(samples)), np.float32)
+        network = with_committees(self.network, self._committees, self.config)
         batch = LARGE_BATCH if self._committees or self.device.type == "cuda" else BATCH
-        scores = path_scores(self._scores, self.config, series, past, samples, self.device, batch)
+        scores = path_scores(network, self.config, series, past, samples, self.device, batch)
         result[: scores.shape[2]] = answers(scores, self.config.calibration)
         return result
 
@@ -55,8 +53,3 @@ class PixelEngine:
         if self.classes.masked is not None:
             result[:, masked] = np.eye(len(result))[self.classes.masked, :, None]
         return result
-
-    def _scores(self, inputs: PixelInputs) -> torch.Tensor:
-        pairs = zip(self._committees, inputs.sources, strict=False)
-        encoded = [encode_packed(committee, steps, self.config.season.steps) for committee, steps in pairs]
-        return torch.as_tensor(self.network(inputs, encoded))

@@ -14,7 +14,6 @@ from terraflow.mapping.pixel.job import PixelJob
 from terraflow.models.pixel.past import Chain
 from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples
 from terraflow.models.suitability import check_table
-from terraflow.nn.history import FIRST_CLASS, MASKED, NO_DATA
 from terraflow.progress import note, progress_bar
 
 SAMPLES_AT_ONCE = 2**16
@@ -44,15 +43,14 @@ def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool
     _report(job, samples, years, seen | masked, cautions)
 
     result = engine.blank(masked)
-    chain.record(np.flatnonzero(masked), MASKED if job.reads_history else NO_DATA, 100)
+    chain.record_masked(masked & job.reads_history)
     with progress_bar() as bar:
         for year in bar.track(np.unique(years), description="Predicting"):
             chosen = np.flatnonzero((years == year) & seen & ~masked)
             for part in np.array_split(chosen, 1 + len(chosen) // SAMPLES_AT_ONCE):
                 result[:, part] = engine(series, chain, part)
                 if job.reads_history:
-                    positions, confidence = classes.decide(result[:, part])
-                    chain.record(part, FIRST_CLASS + positions, confidence)
+                    chain.record(part, *classes.decide(result[:, part]))
 
     table, known = frame[samples.keys].copy(), ~np.isnan(result[0])
     if classes.codes:

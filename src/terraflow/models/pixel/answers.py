@@ -1,6 +1,6 @@
 """From the network's scores to calibrated answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,8 @@ from torch import Tensor
 from terraflow.models.pixel.config import Calibration, PixelConfig
 from terraflow.models.pixel.past import Chain, Past
 from terraflow.models.pixel.series import PixelSeries, pixel_inputs
-from terraflow.nn.pixel import PixelInputs
+from terraflow.nn.packing import encode_packed
+from terraflow.nn.pixel import PixelEnsemble, PixelInputs
 
 BATCH = 512
 
@@ -33,6 +34,18 @@ def path_scores(
         batch = {name: values.to(device) for name, values in series.take(chosen).items()}
         inputs = pixel_inputs(batch, config.modalities, past[chosen].without(untrained))
         scores[:, start : start + batch_size] = network(inputs).float().cpu()
+    return scores
+
+
+def with_committees(
+    network: PixelEnsemble, committees: Sequence[Callable[..., Tensor]], config: PixelConfig
+) -> Callable[[PixelInputs], Tensor]:
+    """The network, with its sources encoded by these stand-ins if there are any."""
+
+    def scores(inputs: PixelInputs) -> Tensor:
+        pairs = zip(committees, inputs.sources, strict=False)
+        return network.forward(inputs, [encode_packed(each, steps, config.season.steps) for each, steps in pairs])
+
     return scores
 
 

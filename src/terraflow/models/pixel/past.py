@@ -85,8 +85,12 @@ class Chain:
         self._sorted = self._keys[self._order]
         self._answers = Past.blank(len(places), 1)
 
-    def record(self, samples: np.ndarray, tokens: np.ndarray | int, confidence: np.ndarray | int) -> None:
-        self._answers.tokens[samples, 0], self._answers.confidence[samples, 0] = tokens, confidence
+    def record(self, samples: np.ndarray, classes: np.ndarray, confidence: np.ndarray) -> None:
+        """`classes` are positions among the model's."""
+        self._answers.tokens[samples, 0], self._answers.confidence[samples, 0] = token.FIRST_CLASS + classes, confidence
+
+    def record_masked(self, masked: np.ndarray) -> None:
+        self._answers.tokens[masked] = token.MASKED
 
     def __getitem__(self, samples: np.ndarray) -> Past:
         given = self._given[samples]

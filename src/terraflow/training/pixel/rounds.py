@@ -148,13 +148,12 @@ class Rounds:
         config, chain, samples = fitted.config, self._blank_chain(), self.samples
         classes = Classes.of(config, config.calibration.favour)
         mapped = samples.series.observed() & ~self.masked & np.isin(self.folds, np.concatenate(fitted.held_out))
-        chain.record(np.flatnonzero(self.masked), MASKED, 100)
+        chain.record_masked(self.masked)
         for year in np.unique(samples.years)[:-1]:
             chosen = np.flatnonzero(mapped & (samples.years == year))
             for part in np.array_split(chosen, 1 + len(chosen) // MOST_VALIDATED):
                 scores = self._scores(config, fitted.network, fitted.held_out, chain, part)
-                positions, confidence = classes.decide(answers(scores, config.calibration))
-                chain.record(part, FIRST_CLASS + positions, confidence)
+                chain.record(part, *classes.decide(answers(scores, config.calibration)))
         return chain
 
     @property
