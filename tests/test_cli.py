@@ -44,7 +44,7 @@ def folder(tmp_path, model, monkeypatch):
         (lambda folder: halve(folder / "model/model.safetensors"), PREDICT, ["model.safetensors is damaged", "again"]),
         (lambda folder: (folder / "scene/labels.tif").unlink(), TRAIN, ["no labels.tif in scene"]),
         (lambda folder: (folder / "c.yaml").write_text("windw: 64"), [*TRAIN, "--config", "c.yaml"], ["windw"]),
-        (lambda folder: None, [*TRAIN, "--model", "huge"], ["'tiny', 'small', 'base' or 'large'"]),
+        (lambda folder: None, [*TRAIN, "--model", "huge"], ["'tiny', 'small', 'base', 'large' or 'pixel'"]),
         (lambda folder: None, [*PREDICT, "--start", "1/2/2021"], ["--start", "YYYY-MM-DD"]),
         (lambda folder: None, [*PREDICT, "--start", "2030-01-01"], ["outside the period"]),
     ],

@@ -85,7 +85,7 @@ def test_terramesh_is_five_scenes_and_one_holds_an_undeclared_offset(real_data):
     assert [list(scene.layers) for scene in scenes] == [["DEM", "S1RTC", "S2L2A"]] * 5
     assert [scene.name for scene in scenes if scene.layers["S2L2A"].remarks] == ["433D_629L_3_1"]
     labels = LabelReader(None, Settings()).for_scenes("LULC", scenes)
-    assert [each.path.stem for each in labels] == [scene.name for scene in scenes]
+    assert [each[None].path.stem for each in labels] == [scene.name for scene in scenes]
 
 
 def test_the_french_table_as_published_equals_the_prepared_one(real_data):

@@ -5,13 +5,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 import safetensors.torch
 
 import terraflow
 from tests.scenes import read, write
 from tools.parity import noise
 
-CASE = Path(__file__).parent / "cases/format-1.json"
+CASES = Path(__file__).parent / "cases"
 
 
 def stored_probabilities(case, folder):
@@ -27,10 +28,16 @@ def stored_probabilities(case, folder):
     (folder / "config.json").write_text(json.dumps(case["config"] | checksum))
     for name in ("NDVI/2020-03-01.tif", "NDVI/2020-05-09.tif", "DEM.tif"):
         write(folder / "scene" / name, noise(name, (40, 40)).numpy())
-    terraflow.predict(folder, folder / "scene", folder / "map.tif", probabilities=True, config={"precision": "float32"})
-    return read(folder / "map.probabilities.tif")[0].diagonal()
+    if case["config"].get("yearly"):
+        write(folder / "scene/NDVI/2021-04-01.tif", noise("next year", (40, 40)).numpy())
+    options = {"probabilities": True, "config": {"precision": "float32"}}
+    *_, last = terraflow.predict(folder, folder / "scene", folder / "map.tif", **options)
+    return read(last.with_suffix(".probabilities.tif"))[0].diagonal()
 
 
-def test_a_model_of_format_1_gives_its_stored_map(tmp_path):
-    case = json.loads(CASE.read_text())
-    np.testing.assert_allclose(stored_probabilities(case, tmp_path), case["diagonal"], atol=1e-4)
+@pytest.mark.parametrize("name", ["format-1", "format-2-pixel"])
+def test_a_stored_model_gives_its_stored_map(tmp_path, name):
+    case = json.loads((CASES / f"{name}.json").read_text())
+    np.testing.assert_allclose(
+        stored_probabilities(case, tmp_path), case["diagonal"], atol=1e-4 if name == "format-1" else 2e-3
+    )

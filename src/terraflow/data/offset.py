@@ -40,7 +40,7 @@ def evidence(look: Look, removed: float) -> Evidence:
         return Evidence.DARK
     infrared = [band for band in INFRARED if band in floors]
     if not infrared:
-        return Evidence.LIKELY if floor < 1.35 * OFFSET else Evidence.NONE
+        return Evidence.LIKELY if "B02" in floors and floor < 1.35 * OFFSET else Evidence.NONE
     if look.green < 0.05 or floor > 1.7 * OFFSET:
         visible = min((tenths[band] for band in VISIBLE if band in tenths), default=0)
         shows_water = tenths[infrared[0]] < min(1.15 * OFFSET, visible - 20)
