@@ -58,7 +58,7 @@ def test_a_killed_run_resumes_to_the_same_model_and_spares_the_earlier_one(scene
 
 def test_a_run_with_other_data_does_not_resume(scene, tmp_path, monkeypatch, capsys):
     with monkeypatch.context() as patch:
-        patch.setattr("terraflow.verbs.train.save_model", lambda *_: 1 / 0)
+        patch.setattr("terraflow.training.image.save_model", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             train(scene, tmp_path / "model")
     (scene / "labels.tif").touch()
