@@ -56,9 +56,11 @@ def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> Pairs:
     for raster in maps:
         by_year[raster.year].append(raster)
     names = {(raster.year, _name(raster)): raster for raster in maps}
+    stems, several = {raster.path.stem: raster for raster in maps}, len({each.year for each in labels}) > 1
     for truth in labels:
-        year = _year_of(truth, list(by_year), several=len({each.year for each in labels}) > 1)
-        named = names.get((year, _name(truth))) or names.get((year, folder_name(truth.path.parent)))
+        namesake = None if truth.year else stems.get(folder_name(truth.path.parent))
+        year = namesake.year if namesake else _year_of(truth, list(by_year), several)
+        named = names.get((year, _name(truth))) or namesake or names.get((year, folder_name(truth.path.parent)))
         for raster in _covering([named] if named else by_year.get(year, []), truth):
             found[raster].append(truth)
     if not any(found.values()):

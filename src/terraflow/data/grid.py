@@ -48,11 +48,16 @@ def covering(grids: Sequence[GeoBox]) -> GeoBox:
     return geobox_union_conservative([base, *(base.enclosing(footprint(grid, base)) for grid, _ in others)])
 
 
+def densified(outline: Geometry) -> Geometry:
+    """With enough corners for its edges to bend in another CRS."""
+    return outline.segmented(outline.boundary.length / 64)
+
+
 def cropped(grid: GeoBox, area: Geometry | None) -> GeoBox:
     """The grid's pixels around an area, or the whole grid if the area misses it."""
     if area is None:
         return grid
-    left, top, right, bottom = grid.project(area.segmented(area.boundary.length / 64)).boundingbox
+    left, top, right, bottom = grid.project(densified(area)).boundingbox
     rows = slice(max(math.floor(top + 1e-3), 0), min(math.ceil(bottom - 1e-3), grid.height))
     columns = slice(max(math.floor(left + 1e-3), 0), min(math.ceil(right - 1e-3), grid.width))
     return grid[rows, columns] if rows.start < rows.stop and columns.start < columns.stop else grid
@@ -72,7 +77,7 @@ def footprint(grid: GeoBox, seen_from: GeoBox) -> Geometry:
     outline = grid.extent.buffer(-0.01 * abs(grid.resolution.x))
     if grid.crs == seen_from.crs:
         return outline
-    return outline.segmented(outline.boundary.length / 64).to_crs(seen_from.crs)
+    return densified(outline).to_crs(seen_from.crs)
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 from scipy.sparse import csr_array
 
-from terraflow.data.grid import overlap, pixel_size
+from terraflow.data.grid import densified, overlap, pixel_size
 
 # From this ratio of pixel sizes on, pixels are averaged. No usual pair of resolutions lies near it.
 MUCH_FINER = 1.45
@@ -134,7 +134,7 @@ def _reach(source: GeoBox, grid: GeoBox, margin: int) -> tuple[int, int, int, in
     """Top, left, bottom and right of the source's pixels under `grid`."""
     if not overlap(grid, source):
         return 0, 0, 0, 0
-    left, top, right, bottom = source.project(grid.extent.segmented(grid.extent.boundary.length / 64)).boundingbox
+    left, top, right, bottom = source.project(densified(grid.extent)).boundingbox
     before, after = (
         np.floor(np.array([top, left]) + NUDGE) - margin,
         np.ceil(np.array([bottom, right]) - NUDGE) + margin,

@@ -14,6 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj.exceptions import CRSError
 
 from terraflow.data.formats import PARQUET, SHEETS, WORKBOOKS
+from terraflow.data.grid import densified
 from terraflow.data.tables.cells import as_numbers
 from terraflow.data.tables.columns import ROLES, find_column
 from terraflow.data.tables.sheet import read_sheet
@@ -61,7 +62,7 @@ def shapes_under(shapes: gpd.GeoSeries, grid: GeoBox) -> tuple[np.ndarray, np.nd
     """The positions of the shapes that may touch the grid, and those shapes in its CRS."""
     assert grid.crs
     outline = grid.pad(1).extent
-    outline = outline.segmented(outline.boundary.length / 64).to_crs(shapes.crs)
+    outline = densified(outline).to_crs(shapes.crs)
     positions = np.sort(shapes.sindex.query(outline.geom))
     return positions, shapes.iloc[positions].to_crs(grid.crs.proj).to_numpy()
 

@@ -13,6 +13,7 @@ from odc.geo.geom import BoundingBox, Geometry, box
 from pystac_client.exceptions import APIError
 from pystac_client.stac_api_io import StacApiIO
 
+from terraflow.data.grid import densified
 from terraflow.data.offset import OFFSET
 from terraflow.data.sensors import SENSORS, SENTINEL_2, band_name, kind_of, modality_name, usual_bands
 from terraflow.data.sources.access import Access, redacted
@@ -112,7 +113,7 @@ def _items(
     access: Access, collection: str, area: Geometry, period: tuple[date | None, date | None] | None
 ) -> list[pystac.Item]:
     transport = StacApiIO(timeout=access.timeout, max_retries=access.retry)
-    bounds = area.segmented(area.boundary.length / 64).to_crs("EPSG:4326").boundingbox
+    bounds = densified(area).to_crs("EPSG:4326").boundingbox
     try:
         search = pystac_client.Client.open(access.url, stac_io=transport, timeout=access.timeout).search(
             collections=[collection],

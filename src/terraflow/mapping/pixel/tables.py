@@ -30,15 +30,16 @@ def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool
     masked = masked_samples(samples, job.mask, job.mask_codes)
     masked = np.zeros_like(seen) if masked is None else masked
     archives = [job.history] if isinstance(job.history, Archive) and job.history.path.resolve() != out.resolve() else []
-    if archives and not past_of_samples(samples, job.reader, archives).tokens.any():
+    given = past_of_samples(samples, job.reader, archives)
+    if archives and not given.tokens.any():
         raise UserError(
             f"{archives[0].path} has no earlier year of any sample. Check its ids and years, or use --history none."
         )
     if (earlier := _other_years(out, samples, bool(config.classes))) is not None:
         use = ", and are history" * job.reads_history
         note(f"The rows of {listing(np.unique(earlier['year']), 20)} in {out} stay{use}.")
-        archives += [TableArchive(earlier, is_ours=True)] if job.reads_history else []
-    given = past_of_samples(samples, job.reader, archives)
+        if job.reads_history:
+            given = past_of_samples(samples, job.reader, [*archives, TableArchive(earlier, is_ours=True)])
     chain, classes = Chain(samples.places, years, given), engine.classes
     _report(job, samples, years, seen | masked, cautions)
 
