@@ -48,10 +48,6 @@ class Trained(Strict):
     def bands(self) -> dict[str, tuple[str, ...]]:
         return {name: modality.bands for name, modality in self.modalities.items()}
 
-    @property
-    def class_names(self) -> list[str]:
-        return [self.legend.get(code, str(code)) for code in self.classes]
-
 
 class ModelConfig(Trained):
     task: Literal["classify"] = "classify"

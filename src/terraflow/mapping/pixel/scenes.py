@@ -79,10 +79,11 @@ def plan_maps(job: PixelJob, scene: Scene, base: Path) -> YearlyMaps:
     earlier_work = yearly_paths(base) or _tag(base, YEAR_TAG) not in (None, *map(str, cautions))
     by_year = config.yearly and (len(cautions) > 1 or earlier_work)
     paths = {year: yearly_path(base, year) if by_year else base for year in cautions}
+    if job.mask:
+        job.mask.require_overlap(scene.grid, scene.path)
     for year, path in paths.items():
         require_room_for_map(path)
         if job.mask:
-            job.mask.require_overlap(scene.grid, scene.path)
             job.mask.read(scene.grid[:1, :1], year if config.yearly else None)
         if cautions[year]:
             note(f"Expect less of {path}. {' '.join(cautions[year])}")
