@@ -17,7 +17,7 @@ from benchmarks.timing import print_times, processor, side_by_side
 from benchmarks.workload import CHANNELS, CLASSES, DATES
 from terraflow.models.config import ModelConfig
 from terraflow.models.folder import build_network, save_model
-from terraflow.models.terramind import MODALITIES
+from terraflow.models.terramind.checkpoint import MODALITIES
 
 
 def generate_scene(folder, side):

@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from terraflow.verbs.evaluate import evaluate
     from terraflow.verbs.inspect import inspect
     from terraflow.verbs.predict import predict
+    from terraflow.verbs.pretrain import pretrain
     from terraflow.verbs.train import train
 
-__all__ = ["Encoder", "Series", "UserError", "benchmark", "demo", "evaluate", "inspect", "predict", "train"]
+__all__ = ["Encoder", "Series", "UserError", "benchmark", "demo", "evaluate", "inspect", "predict", "pretrain", "train"]
 
 _HOMES = {"Encoder": "models.encoder", "Series": "nn.series", "UserError": "errors"}
 

@@ -29,6 +29,7 @@ Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Rarer settings
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column or variable with the classes.")]
 History = Annotated[str | None, Option(help="own, none, or earlier maps.  [default: own, where there are years]")]
 Mask = Annotated[Path | None, Option(metavar="FILE", help="Where there is no crop: 1 in a raster, or polygons.")]
+Init = Annotated[str, Option(help="terramind, none, or the path of a checkpoint or a model.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -59,7 +60,7 @@ def train(
     label_column: LabelColumn = None,
     task: Annotated[str, Option(help="classify, or regress (pixel model).")] = "classify",
     model: Annotated[str | None, Option(help="tiny, small, base, large or pixel.  [default: by the data]")] = None,
-    init: Annotated[str, Option(help="terramind, none, or the path of a checkpoint or a model.")] = "terramind",
+    init: Init = "terramind",
     history: History = None,
     mask: Mask = None,
     start: Start = None,
@@ -86,6 +87,22 @@ def train(
         config=config,
     )
     print(folder)
+
+
+@app.command()
+def pretrain(
+    data: Annotated[list[Path], Argument(help="Scenes without labels, or the folder of SSL4EO-S12 v1.1.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder to give to `train --init`.")],
+    model: Annotated[str | None, Option(help="tiny, small, base or large.  [default: that of --init, or tiny]")] = None,
+    init: Init = "terramind",
+    masking: Annotated[str | None, Option(help="tds, random, future or consistent.  [default: tds]")] = None,
+    seed: Annotated[int, Option(help="Fixes the order, the masks and the starting weights.")] = 0,
+    config: Annotated[
+        str | None, Option(metavar="FILE.yaml", help="Settings or a recipe; see docs/pretraining.md.")
+    ] = None,
+) -> None:
+    """Learn from unlabelled series by predicting hidden dates. After a kill, the same command resumes."""
+    print(terraflow.pretrain(data, out, model=model, init=init, masking=masking, seed=seed, config=config))
 
 
 @app.command()

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from terraflow.schema import AnyPath, Strict, read_yaml, validated
 from terraflow.stated import Description, LabelLayout, TableLayout
 
 SizeName = Literal["tiny", "small", "base", "large"]
+Masking = Literal["tds", "random", "future", "consistent"]
 WindowSide = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 
 
@@ -52,6 +53,32 @@ class LegacySettings(Strict):
     fodder: list[str] = Field(default=[])
 
 
+class PretrainingSettings(Strict):
+    """docs/pretraining.md explains each one."""
+
+    model: SizeName | None = None
+    masking: Masking = "tds"
+    tokens: PositiveInt | None = None
+    dates: Annotated[int, Field(ge=1, le=64)] = 4
+    inputs_per_date: PositiveInt | None = None
+    targets_per_date: PositiveInt | None = None
+    alpha: PositiveFloat = 0.5
+    pixels_only_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    window: WindowSide | None = None
+    views: Annotated[int, Field(ge=1, le=256)] = 8
+    batch_size: PositiveInt | None = None
+    device_batch_size: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+    weight_decay: NonNegativeFloat = 0.05
+    tokenizer_steps: PositiveInt = 1000
+    tokenizers: Path | None = None
+    token_store: Path | None = None
+    devices: PositiveInt = 1
+    nodes: PositiveInt = 1
+    workers: NonNegativeInt | None = None
+    compile: bool = False
+
+
 class Settings(Strict):
     """None leaves a choice to the amount of data. docs/settings.md explains each one."""
 
@@ -76,12 +103,14 @@ class Settings(Strict):
     precision: Literal["auto", "float32"] = "auto"
     season_start: Annotated[str, Field(pattern=r"^(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])$")] | None = None
     no_crop: list[str] = Field(default=["no crop", "masked"])
+    pretraining: PretrainingSettings = PretrainingSettings()
     pixel: PixelSettings = PixelSettings()
     history: HistorySettings = HistorySettings()
     mask: MaskSettings = MaskSettings()
     legacy: LegacySettings | None = None
 
 
+RECIPES = Path(__file__).with_name("recipes")
 FOR_PREDICTION = {"data", "table", "labels", "precision", "history", "mask", "no_crop", "legacy"}
 
 Config = AnyPath | Mapping[str, Any] | None
@@ -90,4 +119,5 @@ Config = AnyPath | Mapping[str, Any] | None
 def read_settings(config: Config) -> Settings:
     if config is None or isinstance(config, Mapping):
         return validated(Settings, config or {}, "config")
-    return read_yaml(Settings, Path(config))
+    recipes = {path.stem: path for path in RECIPES.glob("*.yaml")}
+    return read_yaml(Settings, recipes.get(str(config), Path(config)))

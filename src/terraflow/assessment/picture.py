@@ -1,6 +1,7 @@
-"""Imagery, labels and map side by side."""
+"""Images side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -29,3 +30,18 @@ def draw_panels(
     legend = [Patch(color=f"#{bytes(colours[code]).hex()}", label=name) for code, name in names.items()]
     figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
     figure.savefig(path, dpi=100)
+
+
+def rows_as_png(rows: Sequence[Mapping[str, np.ndarray]]) -> bytes:
+    """Captioned images of three planes. Each row has one stretch, and ends at the right edge."""
+    columns = max(map(len, rows))
+    figure = Figure(figsize=(2.1 * columns, 2.3 * len(rows)), layout="constrained")
+    for cells, row in zip(figure.subplots(len(rows), columns, squeeze=False), rows, strict=True):
+        low, high = np.percentile(list(row.values()), [1, 99])
+        for axes, (caption, image) in zip(cells[-len(row) :], row.items(), strict=True):
+            axes.imshow(np.moveaxis((image - low) / (high - low or 1), 0, -1).clip(0, 1), interpolation="nearest")
+            axes.set_title(caption, fontsize=8, parse_math=False)
+        for axes in cells:
+            axes.set_axis_off()
+    figure.savefig(png := BytesIO(), format="png", dpi=100)
+    return png.getvalue()

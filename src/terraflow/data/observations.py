@@ -38,6 +38,18 @@ def cut(sample: Sample, top: int, left: int, side: int) -> Sample:
     }
 
 
+def turned(array: np.ndarray, turn: int) -> np.ndarray:
+    """One of the eight ways to flip and transpose the last two axes."""
+    return np.flip(array.mT if turn & 4 else array, tuple(axis for axis, bit in ((-2, 1), (-1, 2)) if turn & bit))
+
+
+def turned_sample(sample: Sample, turn: int) -> Sample:
+    return {
+        name: replace(layer, values=turned(layer.values, turn), valid=turned(layer.valid, turn))
+        for name, layer in sample.items()
+    }
+
+
 def _span(start: int, side: int, length: int) -> slice | np.ndarray:
     if start + side <= length:
         return slice(start, start + side)

@@ -8,7 +8,7 @@ from terraflow.data.colours import Colours
 from terraflow.schema import Strict
 from terraflow.settings import SizeName, WindowSide
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Familiar(Strict):
@@ -28,6 +28,10 @@ class Modality(Strict):
     static: bool
     familiar: Familiar | None = None  # format 1 has none
 
+    @property
+    def statistics(self) -> dict[str, tuple[float, float]]:
+        return dict(zip(self.bands, zip(self.mean, self.std, strict=True), strict=True))
+
     @model_validator(mode="after")
     def _one_statistic_per_band(self) -> Self:
         if not len(self.bands) == len(self.mean) == len(self.std):
@@ -35,18 +39,23 @@ class Modality(Strict):
         return self
 
 
-class Trained(Strict):
+class Stored(Strict):
     """What every kind of model keeps."""
 
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     modalities: Annotated[dict[str, Modality], Field(min_length=1)]
-    classes: tuple[int, ...]
-    legend: dict[int, str] = Field(default={})  # of text classes
-    colours: Colours
 
     @property
     def bands(self) -> dict[str, tuple[str, ...]]:
         return {name: modality.bands for name, modality in self.modalities.items()}
+
+
+class Trained(Stored):
+    """A model that makes maps."""
+
+    classes: tuple[int, ...]
+    legend: dict[int, str] = Field(default={})  # of text classes
+    colours: Colours
 
 
 class ModelConfig(Trained):

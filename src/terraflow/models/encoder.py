@@ -10,9 +10,9 @@ from torch import Tensor
 
 from terraflow.data.sensors import band_name, modality_name, numbered_bands, usual_bands
 from terraflow.errors import UserError, listing
-from terraflow.models import terramind
-from terraflow.models.folder import Model, load_model
+from terraflow.models.folder import PixelModel, load_folder
 from terraflow.models.pretrained import Pretrained, from_model
+from terraflow.models.terramind.checkpoint import locate, read_checkpoint
 from terraflow.nn.backbone import Backbone, Fusion
 from terraflow.nn.series import Series
 from terraflow.nn.sizes import PATCH, SIZES
@@ -30,18 +30,12 @@ def find_pretrained(source: AnyPath) -> Pretrained:
     """Weights from a TerraMind checkpoint, its name on the hub, or a MODEL folder."""
     path = Path(source)
     if path.is_dir():
-        if not isinstance(model := load_model(path), Model):
+        if isinstance(model := load_folder(path), PixelModel):
             raise UserError(
                 f"{path} is a pixel model, which has no image encoder. Give an image model or a checkpoint."
             )
         return from_model(model, str(path))
-    if path.is_file():
-        return terramind.read_checkpoint(path)
-    if size := terramind.size_in_hub_name(str(source)):
-        return terramind.read_checkpoint(terramind.download(size))
-    raise UserError(
-        f"{source} does not exist. Give a TerraMind checkpoint, a model's folder, or a name such as terramind_v1_tiny."
-    )
+    return read_checkpoint(locate(source))
 
 
 class Encoder(Backbone):

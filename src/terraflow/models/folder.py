@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from torch import nn
 
 from terraflow.errors import UserError
-from terraflow.models.config import FORMAT_VERSION, ModelConfig, Trained
+from terraflow.models.config import FORMAT_VERSION, ModelConfig, Stored
+from terraflow.models.foundation import Foundation, FoundationConfig
 from terraflow.models.pixel.config import PixelConfig, build_ensemble
 from terraflow.nn.pixel import PixelEnsemble
 from terraflow.nn.segmenter import Segmenter
@@ -19,6 +20,7 @@ from terraflow.schema import faults
 from terraflow.staging import staged
 
 CONFIG, WEIGHTS, REPORT = "config.json", "model.safetensors", "report.html"
+_CONFIGS: dict[str | None, type[Stored]] = {None: ModelConfig, "pixel": PixelConfig, "pretrained": FoundationConfig}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def build_network(config: ModelConfig) -> Segmenter:
     return Segmenter(SIZES[config.size], channels, len(config.classes), config.fusion, latest)
 
 
-def save_model(folder: Path, config: Trained, network: nn.Module, report: str) -> None:
+def save_model(folder: Path, config: Stored, network: nn.Module, report: str) -> None:
     weights = safetensors.torch.save({key: tensor.contiguous() for key, tensor in network.state_dict().items()})
     content = config.model_dump(mode="json") | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
     with staged(folder) as scratch:
@@ -53,6 +55,14 @@ def save_model(folder: Path, config: Trained, network: nn.Module, report: str) -
 
 
 def load_model(folder: Path) -> Model | PixelModel:
+    if isinstance(model := load_folder(folder), Foundation):
+        raise UserError(
+            f"{folder} is pretrained, and has seen no labels. Train from it:  terraflow train ... --init {folder}"
+        )
+    return model
+
+
+def load_folder(folder: Path) -> Model | PixelModel | Foundation:
     if not (folder / CONFIG).is_file():
         raise UserError(f"{folder} is not a model: it has no {CONFIG}. Give the folder that `terraflow train` wrote.")
     try:
@@ -63,7 +73,7 @@ def load_model(folder: Path) -> Model | PixelModel:
                 f"{FORMAT_VERSION}. Upgrade terraflow."
             )
         checksum = content.pop("weights_sha256")
-        config = (PixelConfig if content.get("model") == "pixel" else ModelConfig).model_validate(content)
+        config = _CONFIGS[content.get("model")].model_validate(content)
     except UserError:
         raise
     except ValidationError as error:
@@ -77,22 +87,28 @@ def load_model(folder: Path) -> Model | PixelModel:
     if hashlib.sha256(weights).hexdigest() != checksum:
         raise _damaged(folder / WEIGHTS, f"it does not match its checksum in {CONFIG}")
     if isinstance(config, PixelConfig):
-        model: Model | PixelModel = PixelModel(config, build_ensemble(config).eval(), checksum)
+        model: Model | PixelModel | Foundation = PixelModel(config, build_ensemble(config).eval(), checksum)
+    elif isinstance(config, FoundationConfig):
+        model = Foundation(config).eval()
     else:
         assert isinstance(config, ModelConfig)
         model = Model(config, build_network(config).eval(), checksum)
     try:
-        model.network.load_state_dict(safetensors.torch.load(weights))
+        (model if isinstance(model, Foundation) else model.network).load_state_dict(safetensors.torch.load(weights))
     except RuntimeError as error:
         raise _damaged(folder / CONFIG, f"it describes another network than {WEIGHTS} holds") from error
     return model
 
 
-def require_room_for_model(folder: Path) -> None:
-    """Refuse a destination where saving would overwrite something other than an earlier model."""
+def require_room_for_model(folder: Path, pretrained: bool = False) -> None:
+    """Refuse a destination where saving would overwrite something other than an earlier model of this kind."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, and a model is a folder. Choose another --out.")
-    ours = (folder / CONFIG).is_file() and b"weights_sha256" in (folder / CONFIG).read_bytes()
+    earlier = (folder / CONFIG).read_bytes() if (folder / CONFIG).is_file() else b""
+    ours = b"weights_sha256" in earlier
+    if ours and pretrained != (b'"model": "pretrained"' in earlier):
+        kind = "trained" if pretrained else "pretrained"
+        raise UserError(f"{folder} holds a {kind} model, which this would replace. Choose another --out, or remove it.")
     for name in (CONFIG, WEIGHTS, REPORT):
         if not ours and (folder / name).exists():
             raise UserError(f"{folder / name} is not part of a terraflow model. Choose another --out, or remove it.")

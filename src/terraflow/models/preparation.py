@@ -1,13 +1,21 @@
 """From observations to network input: the one path that training and prediction share."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from terraflow.data.observations import Sample
+from terraflow.data.observations import Observations, Sample
 from terraflow.models.config import Modality
+from terraflow.nn.embedding import fill_gaps
 from terraflow.nn.series import Series
+from terraflow.nn.sizes import PATCH
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 Inputs = dict[str, Series]
 
@@ -25,20 +33,40 @@ def prepare(samples: Sequence[Sample], modalities: Mapping[str, Modality]) -> In
         values = np.zeros((len(samples), length, channels, height, width), np.float32)
         valid = np.zeros((len(samples), length, height, width), bool)
         days = np.zeros((len(samples), length), np.int64)
-        mean, std = (np.array(numbers, np.float32)[:, None, None] for numbers in (modality.mean, modality.std))
         for row, layer in layers.items():
             assert layer.bands == modality.bands
             steps = seen[row]
             images = slice(None) if len(steps) == len(layer.values) else steps
-            np.subtract(layer.values[images], mean, out=values[row, : len(steps)])
+            _standardise(layer.values[images], modality, values[row, : len(steps)])
             valid[row, : len(steps)] = layer.valid[images]
             if layer.days is not None:
                 days[row, : len(steps)] = layer.days[images]
-        values /= std
         inputs[name] = Series(
             torch.from_numpy(values), None if modality.static else torch.from_numpy(days), torch.from_numpy(valid)
         )
     return inputs
+
+
+def prepare_patches(
+    layer: Observations, modality: Modality, images: Int[np.ndarray, " token"], patches: Int[np.ndarray, " token"]
+) -> Float[torch.Tensor, "token channel pixel"]:
+    """Standardise only these patches of a window. They are counted row by row."""
+    count, channels, height, width = layer.values.shape
+    grid = (height // PATCH, PATCH, width // PATCH, PATCH)
+    rows, columns = np.divmod(patches, width // PATCH)
+    chosen = layer.values.reshape(count, channels, *grid)[images, :, rows, :, columns]
+    values = torch.empty(len(patches), channels, PATCH**2)
+    _standardise(chosen, modality, values.numpy().reshape(chosen.shape))
+    valid = layer.valid.reshape(count, *grid)[images, rows, :, columns].reshape(-1, 1, PATCH**2)
+    if (gaps := np.flatnonzero(~valid.all(axis=(1, 2)))).size:
+        values[gaps] = fill_gaps(values[gaps], torch.from_numpy(valid[gaps]))
+    return values
+
+
+def _standardise(values: Float[np.ndarray, "image channel row column"], modality: Modality, out: np.ndarray) -> None:
+    mean, std = (np.array(numbers, np.float32)[:, None, None] for numbers in (modality.mean, modality.std))
+    np.subtract(values, mean, out=out)
+    out /= std
 
 
 def on_device(inputs: Inputs, device: torch.device) -> Inputs:

@@ -1,7 +1,7 @@
 """Encoder weights to start from, whatever file they came in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from terraflow.errors import UserError
 from terraflow.models.config import Modality
 from terraflow.models.folder import Model
+from terraflow.models.foundation import Foundation
 from terraflow.nn.backbone import Backbone
 from terraflow.settings import SizeName
 
@@ -22,11 +23,12 @@ class Pretrained:
     transformer: State
     embeddings: dict[str, State]
     modalities: dict[str, Modality]  # each embedding's bands, and the statistics that it expects
+    window: int = 224  # the largest that the weights know
+    from_cells: bool = False  # they grew from our random start, which a decoder's start can build on
 
     def statistics(self, modality: str) -> dict[str, tuple[float, float]]:
         """Mean and standard deviation of each band that the weights know."""
-        known = self.modalities.get(modality)
-        return dict(zip(known.bands, zip(known.mean, known.std, strict=True), strict=True)) if known else {}
+        return self.modalities[modality].statistics if modality in self.modalities else {}
 
     @torch.no_grad()
     def load_into(self, backbone: Backbone, bands: Mapping[str, tuple[str, ...]]) -> None:
@@ -43,7 +45,10 @@ class Pretrained:
             embedding.load_state_dict(stored | {"weight": weight})
 
 
-def from_model(model: Model, source: str) -> Pretrained:
-    backbone, modalities = model.network.backbone, model.config.modalities
-    embeddings = {name: backbone.embedding(name).state_dict() for name in modalities}
-    return Pretrained(source, model.config.size, backbone.transformer.state_dict(), embeddings, modalities)
+def from_model(model: Model | Foundation, source: str) -> Pretrained:
+    backbone, config = model.network.backbone, model.config
+    embeddings = {name: backbone.embedding(name).state_dict() for name in config.modalities}
+    weights = Pretrained(source, config.size, backbone.transformer.state_dict(), embeddings, config.modalities)
+    if isinstance(model, Model):
+        return weights
+    return replace(weights, window=model.config.window, from_cells=model.config.start == "random")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 import torch
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 QUERIES_AT_ONCE = 256
+# Finite, so that a sample without any token yields numbers to discard and not NaN.
+SHUT_OUT = -1e9
 
 
 def rotations(days: Float[Tensor, "batch token"]) -> Float[Tensor, "2 batch 1 token feature"]:
@@ -39,11 +42,23 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Te
     if query.device.type != "cpu" or query.dtype != torch.bfloat16:
         return functional.scaled_dot_product_attention(query, key, value, bias)
     # On a CPU, plain bfloat16 matrix products that fit the cache beat PyTorch's fused kernel.
-    parts = []
-    for queries in (query * query.shape[-1] ** -0.5).split(QUERIES_AT_ONCE, dim=2):
-        scores = queries @ key.mT
-        parts.append((scores if bias is None else scores + bias).softmax(dim=-1) @ value)
+    query, parts = query * query.shape[-1] ** -0.5, []
+    for start in range(0, query.shape[2], QUERIES_AT_ONCE):
+        rows = slice(start, start + QUERIES_AT_ONCE)
+        scores = query[:, :, rows] @ key.mT
+        if bias is not None:
+            scores = scores + bias.expand(-1, -1, query.shape[2], -1)[:, :, rows]
+        parts.append(scores.softmax(dim=-1) @ value)
     return torch.cat(parts, dim=2)
+
+
+def _mix(
+    parts: Sequence[Tensor], heads: int, query_turn: Tensor | None, key_turn: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    query, key, value = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
+    if query_turn is not None and key_turn is not None:
+        query, key = rotate(query, query_turn.to(query.dtype)), rotate(key, key_turn.to(key.dtype))
+    return attend(query, key, value, None if bias is None else bias.to(query.dtype)).transpose(1, 2).flatten(2)
 
 
 class Attention(nn.Module):
@@ -57,12 +72,26 @@ class Attention(nn.Module):
         self,
         tokens: Float[Tensor, "batch token width"],
         turn: Float[Tensor, "2 batch 1 token feature"] | None,
-        bias: Float[Tensor, "batch 1 1 token"] | None,
+        bias: Float[Tensor, "batch 1 #token token"] | None,
     ) -> Float[Tensor, "batch token width"]:
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in self.qkv(tokens).chunk(3, dim=2)
-        )
-        if turn is not None:
-            query, key = (rotate(part, turn.to(part.dtype)) for part in (query, key))
-        mixed = attend(query, key, value, None if bias is None else bias.to(query.dtype))
-        return cast(Tensor, self.proj(mixed.transpose(1, 2).flatten(2)))
+        return cast(Tensor, self.proj(_mix(self.qkv(tokens).chunk(3, dim=2), self.heads, turn, turn, bias)))
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, width: int, bias: bool) -> None:
+        super().__init__()
+        self.heads = width // HEAD_SIZE
+        self.q = nn.Linear(width, width, bias)
+        self.kv = nn.Linear(width, 2 * width, bias)
+        self.proj = nn.Linear(width, width, bias)
+
+    def forward(
+        self,
+        queries: Float[Tensor, "batch query width"],
+        turn: Float[Tensor, "2 batch 1 query feature"],
+        context: Float[Tensor, "batch token width"],
+        context_turn: Float[Tensor, "2 batch 1 token feature"],
+        bias: Float[Tensor, "batch 1 1 token"] | None,
+    ) -> Float[Tensor, "batch query width"]:
+        parts = self.q(queries), *self.kv(context).chunk(2, dim=2)
+        return cast(Tensor, self.proj(_mix(parts, self.heads, turn, context_turn, bias)))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import torch
 from einops import rearrange, repeat
 from torch import Tensor, nn
 
-from terraflow.nn.attention import rotations
+from terraflow.nn.attention import SHUT_OUT, rotations
 from terraflow.nn.embedding import PatchEmbedding
 from terraflow.nn.series import Series
 from terraflow.nn.sizes import Size
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 
 Fusion = Literal["early", "late"]
 
-# Finite, so that a sample without any token yields numbers to discard and not NaN.
-SHUT_OUT = -1e9
-
 
 class Backbone(nn.Module):
     def __init__(self, size: Size, channels: Mapping[str, int], taps: Sequence[int], fusion: Fusion = "early") -> None:
@@ -34,8 +31,8 @@ class Backbone(nn.Module):
         self.embeddings = nn.ModuleList(PatchEmbedding(count, size.width) for count in channels.values())
         self.transformer: nn.Module = Transformer(size, taps)
 
-    def embedding(self, modality: str) -> nn.Module:
-        return self.embeddings[self.modalities.index(modality)]
+    def embedding(self, modality: str) -> PatchEmbedding:
+        return cast(PatchEmbedding, self.embeddings[self.modalities.index(modality)])
 
     def tokenize(self, inputs: Mapping[str, Series]) -> Tokens:
         features, valid, days, ages, spans, start = [], [], [], [], {}, 0

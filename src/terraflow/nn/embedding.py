@@ -1,4 +1,4 @@
-"""From one modality's pixels to tokens."""
+"""From one modality's pixels, or its token ids, to features."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from terraflow.nn.series import Series
 from terraflow.nn.sizes import PATCH
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+    from jaxtyping import Bool, Float, Int
 
 TABLE_SIDE = 14
 
@@ -24,6 +24,11 @@ def position_table(width: int) -> Float[Tensor, "width row column"]:
     angles = rates[:, None] * torch.arange(TABLE_SIDE)
     waves = torch.cat([angles.sin(), angles.cos()])
     return torch.cat(torch.broadcast_tensors(waves[:, :, None], waves[:, None, :]))
+
+
+def positions_of(table: Float[Tensor, "width row column"], rows: int, columns: int) -> Float[Tensor, "patch width"]:
+    """A table is stretched to fit any window."""
+    return rearrange(functional.interpolate(table[None], (rows, columns), mode="bicubic"), "1 width r k -> (r k) width")
 
 
 class PatchEmbedding(nn.Module):
@@ -47,9 +52,25 @@ class PatchEmbedding(nn.Module):
             valid = rearrange(valid, "b t (r y) (k x) -> b t (r k) 1 (y x)", y=PATCH, x=PATCH)
             patches = fill_gaps(patches, valid)
             observed = reduce(valid, "b t p 1 pixel -> b t p", "any")
-        positions = functional.interpolate(self.positions[None], (rows // PATCH, columns // PATCH), mode="bicubic")
-        offsets = rearrange(positions, "1 width r k -> (r k) width") + self.modality
-        return functional.linear(patches.flatten(3), self.weight.flatten(1)) + offsets, observed
+        offsets = positions_of(self.positions, rows // PATCH, columns // PATCH) + self.modality
+        return self.content(patches) + offsets, observed
+
+    def content(self, patches: Float[Tensor, "... channel pixel"]) -> Float[Tensor, "... width"]:
+        return functional.linear(patches.flatten(-2), self.weight.flatten(1))
+
+
+class TokenEmbedding(nn.Module):
+    """A vocabulary's ids as inputs, and its head. Both sides of the network share `modality`."""
+
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.02 * torch.randn(vocabulary, width))
+        self.head = nn.Parameter(0.02 * torch.randn(vocabulary, width))
+        self.modality = nn.Parameter(0.02 * torch.randn(width))
+        self.positions = nn.Buffer(position_table(width))
+
+    def content(self, ids: Int[Tensor, " token"]) -> Float[Tensor, "token width"]:
+        return functional.embedding(ids, self.weight)
 
 
 def fill_gaps(patches: Float[Tensor, "... channel pixel"], valid: Bool[Tensor, "... 1 pixel"]) -> Tensor:

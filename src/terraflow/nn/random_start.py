@@ -4,34 +4,44 @@ With ordinary random weights, a network has to learn from few labels where in it
 the finest branch of the pyramid hands every cell its own bands, and training only has to refine that.
 """
 
+from collections.abc import Sequence
+
 import torch
 from einops import einsum, rearrange, repeat
 
+from terraflow.nn.backbone import Backbone
+from terraflow.nn.embedding import TokenEmbedding
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import PATCH
+from terraflow.nn.tokenizer import all_codes
 
 CELL = PATCH // 4
 # The bands should stand out against the position table, and the blocks should begin by changing little.
 BAND_GAIN = 4.0
 BLOCK_GAIN = 0.2
+CODE_FREQUENCY = 1.5
+
+
+@torch.no_grad()
+def start_encoder_from_cells(backbone: Backbone) -> None:
+    """A token's features run by quadrant of the patch, cell of the quadrant, and mixture of the cell's bands."""
+    pixels = repeat(torch.eye(16), "cell (qy qx sy sx) -> cell (qy sy y) (qx sx x)", qy=2, qx=2, sy=2, y=CELL, x=CELL)
+    for embedding in backbone.embeddings:
+        weight = embedding.get_parameter("weight")
+        mixture = BAND_GAIN / CELL**2 * _mixture(weight.shape[1], len(weight) // 16)
+        weight.copy_(einsum(pixels, mixture, "cell y x, band f -> cell f band y x").flatten(0, 1))
+
+    for name, weight in backbone.named_parameters():
+        if name.endswith(("attn.proj.weight", "mlp.fc2.weight")):
+            weight.mul_(BLOCK_GAIN)
 
 
 @torch.no_grad()
 def start_from_cells(network: Segmenter) -> None:
-    """A token's features run by quadrant of the patch, cell of the quadrant, and mixture of the cell's bands."""
+    start_encoder_from_cells(network.backbone)
     weights = dict(network.named_parameters())
     width = network.pooling.missing.shape[1]
     same = torch.eye(4)
-
-    pixels = repeat(torch.eye(16), "cell (qy qx sy sx) -> cell (qy sy y) (qx sx x)", qy=2, qx=2, sy=2, y=CELL, x=CELL)
-    for embedding in network.backbone.embeddings:
-        weight = embedding.get_parameter("weight")
-        mixture = BAND_GAIN / CELL**2 * _mixture(weight.shape[1], width // 16)
-        weight.copy_(einsum(pixels, mixture, "cell y x, band f -> cell f band y x").flatten(0, 1))
-
-    for name, weight in weights.items():
-        if name.endswith(("attn.proj.weight", "mlp.fc2.weight")):
-            weight.mul_(BLOCK_GAIN)
 
     # The first doubling sends each quadrant its four cells, and the second each cell its own features.
     first, second = weights["decoder.pyramid.0.0.weight"], weights["decoder.pyramid.0.3.weight"]
@@ -41,6 +51,14 @@ def start_from_cells(network: Segmenter) -> None:
     second.copy_(
         einsum(same, 2 * _mixture(per_cell, second.shape[1]), "s to_s, g h -> s g h to_s").reshape(second.shape)
     )
+
+
+@torch.no_grad()
+def start_from_codes(embedding: TokenEmbedding, levels: Sequence[int]) -> None:
+    """Neighbouring codes stand for similar patches, so their rows begin as smooth functions of the code."""
+    for table, gain in ((embedding.weight, 1.0), (embedding.head, 0.1)):
+        waves = all_codes(levels) @ (CODE_FREQUENCY * torch.randn(len(levels), table.shape[1]))
+        table.copy_(gain * (waves + 2 * torch.pi * torch.rand(table.shape[1])).sin())
 
 
 def _mixture(inputs: int, outputs: int) -> torch.Tensor:

@@ -28,6 +28,8 @@ SIZES = {
     "base": Size(768, 12, 2048, gated=True, decoder_widths=(512, 256, 128, 64)),
     "large": Size(1024, 24, 2730, gated=True, decoder_widths=(512, 256, 128, 64)),
 }
+# The blocks that predict hidden tokens in pretraining.
+PREDICTOR_DEPTHS = {"tiny": 4, "small": 6, "base": 12, "large": 24}
 
 
 # For the pixel model, whose decoder is one hidden layer.

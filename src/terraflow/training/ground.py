@@ -7,15 +7,14 @@ from statistics import median_low
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from terraflow.data.doubts import scale_doubt
 from terraflow.data.grid import at_pixel_size, overlap, part, pixel_size, whereabouts
 from terraflow.data.labels.base import Labels
 from terraflow.data.labels.index import CELL, LabelIndex, index_labels
+from terraflow.data.layout import layout_of
 from terraflow.data.limits import require_within_limit
 from terraflow.data.observations import Observations, Sample, cut, observed
 from terraflow.data.reading import Reading
 from terraflow.data.scene import Bands, Scene
-from terraflow.data.sensors import in_band_order
 from terraflow.data.split import split_labels
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
@@ -145,21 +144,3 @@ def require_overlap(scenes: Sequence[Scene], all_labels: Sequence[Labels | None]
                 f"{labels.path} ({whereabouts(labels.grid)}) does not overlap {scene.path} "
                 f"({whereabouts(scene.grid)}). Check that these are the scene's labels, and that their CRS is right."
             )
-
-
-def layout_of(scenes: Sequence[Scene]) -> tuple[Bands, set[str]]:
-    """Every modality with its bands, and those that are static. A scene may lack a modality but not a band."""
-    layers = [layer for scene in scenes for layer in scene.layers.values()]
-    bands = {
-        name: in_band_order(name, {band for layer in layers if layer.name == name for band in layer.bands})
-        for name in sorted({layer.name for layer in layers})
-    }
-    static = {layer.name for layer in layers if layer.static}
-    for scene in scenes:
-        scene.require(bands, static)
-    for name in bands.keys() - static:
-        alike = [layer for layer in layers if layer.name == name]
-        looks = {place: look for layer in alike for place, look in layer.named_looks.items()}
-        if not all(layer.settled for layer in alike) and (doubt := scale_doubt(name, alike[0].kind, looks)):
-            raise UserError(doubt)
-    return bands, static

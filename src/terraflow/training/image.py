@@ -53,7 +53,7 @@ def train_image_model(
     pretrained = _starting_weights(init, size)
     if pretrained and (new := ground.bands.keys() - pretrained.modalities.keys()):
         note(f"The pretrained weights know {listing(pretrained.modalities)}. New to them: {listing(sorted(new))}.")
-    plan = make_plan(ground, settings, pretrained is not None, epochs, seed)
+    plan = make_plan(ground, settings, pretrained.window if pretrained else None, epochs, seed)
     description = ModelConfig(
         size=pretrained.size if pretrained else size or "tiny",
         fusion=settings.fusion,
@@ -67,10 +67,10 @@ def train_image_model(
     )
     torch.manual_seed(seed)
     network = build_network(description)
+    if not pretrained or pretrained.from_cells:
+        start_from_cells(network)
     if pretrained:
         pretrained.load_into(network.backbone, ground.bands)
-    else:
-        start_from_cells(network)
 
     note(
         f"Training {description.size} on {listing(ground.bands)} for classes "

@@ -10,6 +10,7 @@ from terraflow.settings import Settings
 from terraflow.training.ground import Ground
 
 WINDOWS = (224, 160, 128, 96, 64, 32)
+WINDOW_FROM_RANDOM = 64
 TOKENS_PER_WINDOW = 3072
 PIXELS_PER_BATCH = 2**16
 EPOCHS = 25
@@ -33,10 +34,10 @@ class Plan:
     seed: int
 
 
-def make_plan(ground: Ground, settings: Settings, pretrained: bool, epochs: int | None, seed: int) -> Plan:
+def make_plan(ground: Ground, settings: Settings, known_window: int | None, epochs: int | None, seed: int) -> Plan:
     images = max(1, *(sum(site.images) for site in ground.sites))
     area = CELL**2 * sum(len(site.training_cells) for site in ground.sites)
-    window = settings.window or _window(ground, images, area, pretrained)
+    window = settings.window or _window(ground, images, area, known_window)
     batch_size = settings.batch_size or min(max(PIXELS_PER_BATCH // window**2, 4), 64)
     # A mean forgets which date came first. That matters most in short series, where concatenation loses no date.
     longest = max(max(site.images) for site in ground.sites)
@@ -60,10 +61,10 @@ def make_plan(ground: Ground, settings: Settings, pretrained: bool, epochs: int 
     )
 
 
-def _window(ground: Ground, images: int, area: int, pretrained: bool) -> int:
+def _window(ground: Ground, images: int, area: int, known_window: int | None) -> int:
     """The largest window that fits the scenes and the token budget."""
-    # Pretrained weights know large windows. From random ones, many small windows teach more than a few large ones.
-    largest = 224 if pretrained else min(64, math.sqrt(area / 32))
+    # Pretrained weights know their own window. From random ones, many small windows teach more than a few large ones.
+    largest = known_window or min(WINDOW_FROM_RANDOM, math.sqrt(area / 32))
     side = sorted(min(site.grid.shape.yx) for site in ground.sites)[len(ground.sites) // 2]
     limit = min(largest, side, PATCH * math.sqrt(TOKENS_PER_WINDOW / images))
     return next((window for window in WINDOWS if window <= limit), WINDOWS[-1])

@@ -14,26 +14,33 @@ FOLDER = ".training"
 
 
 @contextmanager
-def checkpoint_for(model: Path, run: str) -> Iterator[Path]:
-    """Where the run keeps its state. That stays after a failure, and goes once the block has saved the model.
-
-    `run` changes with any input or setting, so that two different runs are never mixed.
-    """
+def workspace(model: Path) -> Iterator[Path]:
+    """Where a run keeps its state. That stays after a failure, and goes once the block has saved the model."""
     folder = model / FOLDER
     folder.mkdir(parents=True, exist_ok=True)
-    checkpoint = folder / f"{run}.ckpt"
     try:
         lock = FileLock(folder / "lock").acquire(blocking=False)
     except Timeout as error:
         raise UserError(f"Another run is training {model}. Wait for it, or choose another --out.") from error
     try:
         with lock:
-            if not any(folder.glob(f"{run}*.ckpt")) and any(folder.glob("*.ckpt")):
-                note(f"The unfinished run in {model} had other data or settings, so this one starts anew.")
-            yield checkpoint
+            yield folder
         shutil.rmtree(folder)
     finally:
-        if not any(folder.glob("*.ckpt")):
+        if not any(folder.glob("*.ckpt")) and not any(folder.glob("*/*.safetensors")):
             shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):
                 model.rmdir()
+
+
+def checkpoint_in(folder: Path, run: str) -> Path:
+    """`run` changes with any input or setting, so that two different runs are never mixed."""
+    if not any(folder.glob(f"{run}*.ckpt")) and any(folder.glob("*.ckpt")):
+        note(f"The unfinished run in {folder.parent} had other data or settings, so this one starts anew.")
+    return folder / f"{run}.ckpt"
+
+
+@contextmanager
+def checkpoint_for(model: Path, run: str) -> Iterator[Path]:
+    with workspace(model) as folder:
+        yield checkpoint_in(folder, run)

@@ -7,30 +7,42 @@ import time
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from rich.progress import Progress
+from torch.multiprocessing.spawn import ProcessRaisedException
 from torchmetrics import MeanMetric
 
 from terraflow.errors import UserError
 from terraflow.models.precision import best_device, has_bfloat16
 from terraflow.progress import note, progress_bar
 from terraflow.staging import staged
+from terraflow.training.processes import Processes
 
 WARM_UP = 0.05
 SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
+class Diverged(UserError):
+    def __init__(self, *_: object) -> None:
+        super().__init__("Training diverged. Set a lower learning_rate in --config, and check the imagery's nodata.")
+
+
+def rate_at(step: int, steps: int) -> float:
+    """The share of the learning rate: a warm-up, and a cosine."""
+    return min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
+
+
 class Learner(LightningModule):
     """A run of `epochs` that each begin with a seed of their own, so that a resumed run repeats an unbroken one."""
+
+    saves_every_epoch = False
 
     def __init__(self, epochs: int, steps_per_epoch: int, seed: int) -> None:
         super().__init__()
@@ -48,35 +60,40 @@ class Learner(LightningModule):
         loss = float(self.loss.compute())
         self.loss.reset()
         if not math.isfinite(loss):
-            raise UserError("Training diverged. Set a lower learning_rate in --config, and check the imagery's nodata.")
+            raise Diverged
         return loss
 
     def optimizer_for(self, groups: list[dict[str, Any]]) -> OptimizerLRSchedulerConfig:
         optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
         steps = self.epochs * self.steps_per_epoch
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2)
-        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_at(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
 def run(
-    module: Learner, training: Iterable[Any], validation: Iterable[Any] | None, checkpoint: Path, exact: bool
+    module: Learner,
+    training: Iterable[Any] | None,
+    validation: Iterable[Any] | None,
+    checkpoint: Path,
+    exact: bool,
+    processes: Processes = Processes(),  # noqa: B008
+    accumulation: int = 1,
 ) -> None:
     """Train, from `checkpoint` if it exists."""
     device = best_device()
     resuming = zipfile.is_zipfile(checkpoint)
     if resuming:
         note("Resuming the unfinished run.")
-    with _quiet_lightning(), _plain_endings(), progress_bar() as bar:
+    with _quiet_lightning(), _plain_endings():
         trainer = Trainer(
             accelerator=device.type,
-            devices=1,
-            plugins=LightningEnvironment(),
+            **processes.for_trainer(),
             precision="bf16-mixed" if has_bfloat16(device) and not exact else "32-true",
             max_epochs=module.epochs,
-            callbacks=_Companion(module, checkpoint, bar),
+            accumulate_grad_batches=accumulation,
+            callbacks=_Companion(module, checkpoint),
             num_sanity_val_steps=0,
+            use_distributed_sampler=False,
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -88,20 +105,34 @@ def run(
 class _Companion(Callback):
     """Shows progress and saves checkpoints."""
 
-    def __init__(self, module: Learner, checkpoint: Path, bar: Progress) -> None:
-        self.module, self.checkpoint, self.bar = module, checkpoint, bar
-        self.task = bar.add_task("Training", total=module.epochs * module.steps_per_epoch)
+    def __init__(self, module: Learner, checkpoint: Path) -> None:
+        self.module, self.checkpoint = module, checkpoint
         self.saved = -float("inf")
+        self.open = ExitStack()
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        # This may be a new process.
+        self.open.enter_context(_quiet_lightning())
+        self.bar = self.open.enter_context(progress_bar()) if trainer.is_global_zero else progress_bar()
+        self.task = self.bar.add_task("Training", total=self.module.epochs * self.module.steps_per_epoch)
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self.open.close()
+
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        self.open.close()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self.bar.update(self.task, completed=trainer.global_step)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if time.monotonic() - self.saved > SECONDS_BETWEEN_CHECKPOINTS and not trainer.should_stop:
+        due = time.monotonic() - self.saved > SECONDS_BETWEEN_CHECKPOINTS and not trainer.should_stop
+        if due or self.module.saves_every_epoch:
             with staged(self.checkpoint.parent) as scratch:
                 trainer.save_checkpoint(scratch / self.checkpoint.name, weights_only=False)
             self.saved = time.monotonic()
-        note(f"epoch {trainer.current_epoch + 1}/{self.module.epochs}: {self.module.summary()}")
+        if trainer.is_global_zero:
+            note(f"epoch {trainer.current_epoch + 1}/{self.module.epochs}: {self.module.summary()}")
 
 
 @contextmanager
@@ -112,8 +143,12 @@ def _plain_endings() -> Iterator[None]:
     except SystemExit as stop:
         note("Stopped. The same command resumes.")
         raise SystemExit(128 + signal.SIGTERM) if isinstance(stop, SIGTERMException) else KeyboardInterrupt from None
-    except UserError as error:
-        raise UserError(str(error).rpartition("UserError: ")[2].strip()) from None
+    except (UserError, ProcessRaisedException) as error:
+        if isinstance(error, Diverged) or "Diverged: " in str(error):
+            raise Diverged from None
+        if isinstance(error, UserError) or "UserError: " in str(error):
+            raise UserError(str(error).rpartition("UserError: ")[2].strip()) from None
+        raise
     except torch.OutOfMemoryError as error:
         raise UserError("The GPU is out of memory. Set a smaller batch_size or window in --config.") from error
 

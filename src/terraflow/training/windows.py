@@ -1,13 +1,13 @@
 """The windows that a run trains and validates on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
 from terraflow.data.labels.index import CELL
-from terraflow.data.observations import Sample
+from terraflow.data.observations import Sample, turned, turned_sample
 from terraflow.models.config import Modality
 from terraflow.models.preparation import Inputs, prepare
 from terraflow.training.ground import IGNORE, Ground
@@ -32,17 +32,8 @@ class TrainingWindows(Dataset[Window]):
         top, left = corner.clip(0, np.maximum(np.array(site.grid.shape.yx) - self.side, 0)).tolist()
         sample, targets = site.window(top, left, self.side, validation=False)
 
-        flips = tuple(axis for axis in (-2, -1) if random.random() < 0.5)
-        diagonal = random.random() < 0.5
-
-        def turned(array: np.ndarray) -> np.ndarray:
-            return np.flip(array.mT if diagonal else array, flips)
-
-        sample = {
-            name: replace(layer, values=turned(layer.values), valid=turned(layer.valid))
-            for name, layer in sample.items()
-        }
-        return sample, turned(targets)
+        turn = sum(bit for bit in (1, 2, 4) if random.random() < 0.5)
+        return turned_sample(sample, turn), turned(targets, turn)
 
 
 class ValidationWindows(Dataset[Window]):

@@ -12,6 +12,7 @@ from terraflow.data.archive import Archive, MapArchive
 from terraflow.data.colours import class_colours
 from terraflow.data.grid import at_pixel_size, pixel_size
 from terraflow.data.labels.base import joined
+from terraflow.data.layout import layout_of
 from terraflow.data.observations import DAY_ZERO
 from terraflow.data.scene import Bands, Scene
 from terraflow.data.season import Season, dekads, opening_of, season_around
@@ -21,7 +22,7 @@ from terraflow.models.deciding import Classes
 from terraflow.models.pixel.past import Past
 from terraflow.models.pixel.series import PixelSeries
 from terraflow.progress import note, progress_bar
-from terraflow.training.ground import layout_of, require_overlap
+from terraflow.training.ground import require_overlap
 from terraflow.training.pixel.drawing import Drawn, YearlyLabels, draw_pixels
 from terraflow.training.pixel.samples import Job, TrainingSamples, classes_among, described
 

@@ -1,4 +1,4 @@
-"""TerraMind's public checkpoints: the one place that knows their layout."""
+"""TerraMind's public checkpoints, and the encoder in them."""
 
 import pickle
 import re
@@ -15,7 +15,10 @@ from terraflow.models.pretrained import Pretrained, State
 from terraflow.nn.embedding import TABLE_SIDE
 from terraflow.nn.sizes import PATCH, SIZES
 from terraflow.nn.transformer import Transformer
+from terraflow.schema import AnyPath
 from terraflow.settings import SizeName
+
+Layout = dict[str, tuple[int, ...]]
 
 # Key, mean and standard deviation of each pixel modality, as published with TerraMind 1.0.
 # fmt: off
@@ -44,31 +47,40 @@ MODALITIES = {
     name: Modality(bands=SENSORS[name].bands, unit=SENSORS[name].unit, mean=mean, std=std, static=name == "DEM")
     for name, (_, mean, std) in PUBLISHED.items()
 }
-_PRETRAINING_ONLY = re.compile(
+PRETRAINING_ONLY = re.compile(
     r"mask_token$|decoder(_embeddings|_norm|_proj_context)?\.|encoder_embeddings\.(tok_|coords\.)"
 )
 _HUB_NAME = re.compile(r"(?:ibm-esa-geospatial/)?terramind[-_](?:1\.0|v1)[-_](tiny|small|base|large)", re.IGNORECASE)
 
 
-def size_in_hub_name(name: str) -> str | None:
-    return match[1].lower() if (match := _HUB_NAME.fullmatch(name)) else None
+def locate(source: AnyPath) -> Path:
+    """The checkpoint that a path or a name on the hub stands for."""
+    if Path(source).is_file():
+        return Path(source)
+    if not (match := _HUB_NAME.fullmatch(str(source))):
+        raise UserError(
+            f"{source} does not exist. "
+            "Give a TerraMind checkpoint, a model's folder, or a name such as terramind_v1_tiny."
+        )
+    file = f"TerraMind_v1_{match[1].lower()}.pt"
+    ways_out = f"Give a downloaded {file} with --init PATH, or start from random weights with --init none."
+    return download(match[1].lower(), file, ways_out)
 
 
-def download(size: str) -> Path:
+def download(part: str, file: str, ways_out: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    repository = f"ibm-esa-geospatial/TerraMind-1.0-{size}"
+    repository = f"ibm-esa-geospatial/TerraMind-1.0-{part}"
     try:
-        return Path(hf_hub_download(repository, f"TerraMind_v1_{size}.pt"))
+        return Path(hf_hub_download(repository, file))
     except Exception as error:  # the hub's and its HTTP client's errors share no narrower base
         raise UserError(
-            f"{repository} could not be fetched from the Hugging Face hub ({type(error).__name__}).\n"
-            f"Give a downloaded TerraMind_v1_{size}.pt with --init PATH, or start from random weights with --init none."
+            f"{repository} could not be fetched from the Hugging Face hub ({type(error).__name__}).\n{ways_out}"
         ) from error
 
 
 def read_checkpoint(path: Path) -> Pretrained:
-    state = {key: tensor for key, tensor in _read_state(path).items() if not _PRETRAINING_ONLY.match(key)}
+    state = {key: tensor for key, tensor in read_state(path).items() if not PRETRAINING_ONLY.match(key)}
     width = len(state.get("encoder_norm.weight", ()))
     size = next((name for name in get_args(SizeName) if SIZES[name].width == width), None)
     if size is None:
@@ -81,26 +93,31 @@ def read_checkpoint(path: Path) -> Pretrained:
     prefixes = {name: prefix for name, prefix in prefixes.items() if any(key.startswith(prefix) for key in state)}
     expected = {theirs[key]: tuple(tensor.shape) for key, tensor in ours.items()}
     for name, prefix in prefixes.items():
-        expected[f"{prefix}proj.weight"] = (width, PATCH**2 * len(SENSORS[name].bands))
-        expected[f"{prefix}mod_emb"] = (1, 1, width)
-        expected[f"{prefix}pos_emb"] = (1, TABLE_SIDE**2, width)
-    _require_layout(path, size, state, expected)
+        expected |= {f"{prefix}proj.weight": (width, PATCH**2 * len(SENSORS[name].bands))} | offset_layout(
+            prefix, width
+        )
+    require_layout(path, size, state, expected)
 
     embeddings = {
-        name: {
-            "weight": rearrange(state[f"{prefix}proj.weight"], "d (y x c) -> d c y x", y=PATCH, x=PATCH),
-            "modality": state[f"{prefix}mod_emb"].flatten(),
-            "positions": rearrange(state[f"{prefix}pos_emb"], "1 (r k) d -> d r k", r=TABLE_SIDE),
-        }
+        name: offsets_in(state, prefix)
+        | {"weight": rearrange(state[f"{prefix}proj.weight"], "d (y x c) -> d c y x", y=PATCH, x=PATCH)}
         for name, prefix in prefixes.items()
     }
     return Pretrained(str(path), size, {key: state[theirs[key]] for key in ours}, embeddings, MODALITIES)
 
 
-def _read_state(path: Path) -> State:
-    problem = UserError(
-        f"{path} is truncated, or is not a plain dictionary of tensors. Download TerraMind_v1_<size>.pt again."
-    )
+def offset_layout(prefix: str, width: int) -> Layout:
+    return {f"{prefix}mod_emb": (1, 1, width), f"{prefix}pos_emb": (1, TABLE_SIDE**2, width)}
+
+
+def offsets_in(state: State, prefix: str) -> State:
+    """What an embedding adds to its content, under our names."""
+    positions = rearrange(state[f"{prefix}pos_emb"], "1 (r k) d -> d r k", r=TABLE_SIDE)
+    return {"modality": state[f"{prefix}mod_emb"].flatten(), "positions": positions}
+
+
+def read_state(path: Path) -> State:
+    problem = UserError(f"{path} is truncated, or is not a plain dictionary of tensors. Download it again.")
     try:
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
@@ -110,11 +127,11 @@ def _read_state(path: Path) -> State:
     return state
 
 
-def _require_layout(path: Path, size: str, state: State, expected: dict[str, tuple[int, ...]]) -> None:
+def require_layout(path: Path, part: str, state: State, expected: Layout) -> None:
     faults = {
         "missing": sorted(expected.keys() - state.keys()),
         "unexpected": sorted(state.keys() - expected.keys()),
         "of another shape": [key for key, shape in expected.items() if key in state and state[key].shape != shape],
     }
     if described := "; ".join(f"{fault}: {listing(keys, 3)}" for fault, keys in faults.items() if keys):
-        raise UserError(f"{path} does not have the keys of TerraMind {size} ({described}). Give the published file.")
+        raise UserError(f"{path} does not have the keys of TerraMind {part} ({described}). Give the published file.")

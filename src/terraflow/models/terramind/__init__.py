@@ -1,0 +1,1 @@
+"""TerraMind's public files: the one place that knows their layout."""

@@ -1,0 +1,1 @@
+"""Temporal pretraining (TerraFlow, sections 3 and 4)."""
