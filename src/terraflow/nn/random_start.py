@@ -1,7 +1,7 @@
-"""Random weights that begin as a convolution over 4-pixel cells.
+"""Random weights with a head start, for runs that are too short to learn the obvious.
 
 With ordinary random weights, a network has to learn from few labels where in its patch each pixel lay. From this start
-the finest branch of the pyramid hands every cell its own bands, and training only has to refine that.
+it is a convolution: the finest branch of the pyramid hands every 4-pixel cell its own bands.
 """
 
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ import torch
 from einops import einsum, rearrange, repeat
 
 from terraflow.nn.backbone import Backbone
-from terraflow.nn.embedding import TokenEmbedding
+from terraflow.nn.embedding import TokenEmbedding, positions_of
+from terraflow.nn.predictor import Predictor
 from terraflow.nn.segmenter import Segmenter
-from terraflow.nn.sizes import PATCH
+from terraflow.nn.sizes import HEAD_SIZE, PATCH
 from terraflow.nn.tokenizer import all_codes
 
 CELL = PATCH // 4
@@ -20,6 +21,7 @@ CELL = PATCH // 4
 BAND_GAIN = 4.0
 BLOCK_GAIN = 0.2
 CODE_FREQUENCY = 1.5
+PLACE_GAIN = 5.0
 
 
 @torch.no_grad()
@@ -59,6 +61,20 @@ def start_from_codes(embedding: TokenEmbedding, levels: Sequence[int]) -> None:
     for table, gain in ((embedding.weight, 1.0), (embedding.head, 0.1)):
         waves = all_codes(levels) @ (CODE_FREQUENCY * torch.randn(len(levels), table.shape[1]))
         table.copy_(gain * (waves + 2 * torch.pi * torch.rand(table.shape[1])).sin())
+
+
+@torch.no_grad()
+def start_looking_in_place(network: Predictor, side: int) -> None:
+    """Each target begins by attending to its own patch on the other dates, which takes long to learn from nothing."""
+    positions = positions_of(network.table(network.vocabularies[0]).positions, side, side)
+    common, _ = torch.linalg.qr(torch.stack([positions.mean(dim=0), torch.ones(positions.shape[1])], dim=1))
+    _, spreads, directions = torch.linalg.svd(positions - positions @ common @ common.T, full_matrices=False)
+    # The later features of a head turn slowly, so they still match across months.
+    count = min(HEAD_SIZE // 2, side**2 - 1)
+    directions = directions[:count] * PLACE_GAIN * side / spreads[:count].norm()
+    for name, weight in network.named_parameters():
+        if name.endswith(("cross_attn.q.weight", "cross_attn.kv.weight")):
+            weight[: positions.shape[1]].unflatten(0, (-1, HEAD_SIZE))[:, -count:] = directions.flip(0)
 
 
 def _mixture(inputs: int, outputs: int) -> torch.Tensor:

@@ -11,7 +11,8 @@ from terraflow.models.pretrained import from_model
 from terraflow.models.terramind.checkpoint import locate
 from terraflow.models.terramind.tokenizers import find_tokenizer
 from terraflow.models.terramind.whole import read_foundation
-from terraflow.nn.random_start import start_encoder_from_cells, start_from_codes
+from terraflow.nn.random_start import start_encoder_from_cells, start_from_codes, start_looking_in_place
+from terraflow.nn.sizes import PATCH
 from terraflow.nn.tokenizer import Tokenizer
 from terraflow.schema import AnyPath
 from terraflow.settings import SizeName
@@ -66,6 +67,8 @@ def build_foundation(
     if start:
         from_model(start.model, str(start.path)).load_into(network.backbone, config.bands)
         network.load_state_dict(start.model.network.decoder_state(), strict=False)
+    else:
+        start_looking_in_place(network, window // PATCH)
     for name, vocabulary in config.vocabularies.items():
         if start and (name in survey.inherited or name not in survey.vocabularies):
             network.table(name).load_state_dict(start.model.network.table(name).state_dict())
