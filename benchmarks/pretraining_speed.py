@@ -59,7 +59,7 @@ def training(root, size, tokens, compiled):
     """Vocabularies are as large as TerraMind's."""
     watch = Stopwatch()
     with (
-        mock.patch.object(Pretraining, "configure_callbacks", lambda _: watch),
+        mock.patch.object(Pretraining, "configure_callbacks", return_value=watch),
         mock.patch("terraflow.training.pretraining.survey.OWN_LEVELS", (8, 8, 8, 6, 5)),
     ):
         config = {"pretraining": settings(root, tokens=tokens, compile=compiled)}

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import terraflow
 from terraflow.errors import UserError
-from terraflow.printing import comparison_lines, inspection_lines, score_lines
+from terraflow.printing import benchmark_lines, comparison_lines, inspection_lines, score_lines
 
 app = typer.Typer(
     help="Georeferenced maps from satellite time series and a few labels.",
@@ -25,6 +25,7 @@ Data = Annotated[
 ]
 Start = Annotated[str | None, Option(metavar="DATE", help="Use no imagery before this day (YYYY-MM-DD).")]
 End = Annotated[str | None, Option(metavar="DATE", help="Use no imagery after this day (YYYY-MM-DD).")]
+EventDate = Annotated[str | None, Option(metavar="DATE", help="For risk: use only imagery from before this day.")]
 Config = Annotated[Path | None, Option(metavar="FILE.yaml", help="Rarer settings; see docs/settings.md.")]
 LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' column or variable with the classes.")]
 History = Annotated[str | None, Option(help="own, none, or earlier maps.  [default: own, where there are years]")]
@@ -58,11 +59,12 @@ def train(
     labels: Annotated[str, Option(help="A file, a folder of them, a name in every scene, or a column.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The model's folder.")],
     label_column: LabelColumn = None,
-    task: Annotated[str, Option(help="classify, or regress (pixel model).")] = "classify",
+    task: Annotated[str, Option(help="classify, regress or risk.")] = "classify",
     model: Annotated[str | None, Option(help="tiny, small, base, large or pixel.  [default: by the data]")] = None,
     init: Init = "terramind",
     history: History = None,
     mask: Mask = None,
+    event_date: EventDate = None,
     start: Start = None,
     end: End = None,
     epochs: Annotated[int | None, Option(help="The most epochs to train.  [default: by the amount of data]")] = None,
@@ -80,6 +82,7 @@ def train(
         init=init,
         history=history,
         mask=mask,
+        event_date=event_date,
         start=start,
         end=end,
         epochs=epochs,
@@ -113,6 +116,7 @@ def predict(
     probabilities: Annotated[bool, Option("--probabilities", help="Also write each class's probability.")] = False,
     history: History = None,
     mask: Mask = None,
+    event_date: EventDate = None,
     start: Start = None,
     end: End = None,
     parcels: Annotated[Path | None, Option(metavar="FILE", help="Also sum the map up for these polygons.")] = None,
@@ -126,6 +130,7 @@ def predict(
         probabilities=probabilities,
         history=history,
         mask=mask,
+        event_date=event_date,
         start=start,
         end=end,
         parcels=parcels,
@@ -144,26 +149,30 @@ def evaluate(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Score maps against labels: IoU, F1 and the confusion matrix, pooled over pixels."""
+    """Score maps against labels: IoU and F1, RMSE, or F1 and Brier, pooled over pixels."""
     scores = terraflow.evaluate(prediction, [*labels, *(more_labels or ())], label_column=label_column, config=config)
     print(json.dumps(scores, indent=2) if as_json else "\n".join(score_lines(scores)))
 
 
 @app.command()
 def benchmark(
-    name: Annotated[str, Argument(help="crop-history, or simulated-crop-history.")],
-    root: Annotated[
-        Path, Option(metavar="DIR", help="Holds the tables train, test and truth, or gets the simulation.")
-    ],
-    sweep: Annotated[str | None, Option(help="history or mask.  [default: both]")] = None,
+    name: Annotated[str, Argument(help="Such as pastis, impactmesh-flood or crop-history; see docs/benchmarks.md.")],
+    root: Annotated[Path, Option(metavar="DIR", help="Where the dataset was downloaded to.")],
+    sweep: Annotated[str | None, Option(help="An ablation, such as fusion or dates.")] = None,
     quick: Annotated[bool, Option("--quick", help="Train only long enough to see that it runs.")] = False,
+    model: Annotated[str | None, Option(help="tiny, small, base or large.  [default: that of --init, or tiny]")] = None,
+    init: Annotated[str | None, Option(help="As for train.  [default: terramind; none if quick]")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="For scenes and finished runs.")] = Path("terraflow-benchmark"),
     seed: int = 0,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Run the crop paper's ablations."""
-    results = terraflow.benchmark(name, root, sweep=sweep, quick=quick, seed=seed, config=config)
-    print(json.dumps(results, indent=2) if as_json else "\n".join(comparison_lines(results)))
+    """Rerun an experiment of the papers. After a kill, the same command resumes."""
+    results = terraflow.benchmark(
+        name, root, sweep=sweep, quick=quick, model=model, init=init, out=out, seed=seed, config=config
+    )
+    lines = benchmark_lines if "measured" in results else comparison_lines
+    print(json.dumps(results, indent=2) if as_json else "\n".join(lines(results)))
 
 
 def main() -> None:

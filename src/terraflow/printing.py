@@ -60,6 +60,17 @@ def comparison_lines(results: dict[str, dict[str, Any]]) -> Iterator[str]:
     yield from _table_lines([["", *columns], *cells])
 
 
+def benchmark_lines(results: dict[str, Any]) -> Iterator[str]:
+    measures = list(next(iter(results["measured"].values())))
+    rows = [["", *measures]]
+    for title, scores in results["measured"].items():
+        rows.append([title, *(f"{scores[name]['mean']:.2f} ± {scores[name]['std']:.2f}" for name in measures)])
+    for title, scores in results["paper"].items():
+        rows.append([f"the paper's figure for {title}", *(f"{scores.get(name, '')}" for name in measures)])
+    yield results["method"]
+    yield from _table_lines(rows)
+
+
 def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -69,6 +80,13 @@ def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 def _headline(scores: dict[str, Any]) -> str:
     names = {"miou": "mIoU", "mean_f1": "mean F1", "crop_f1": "crop F1", "accuracy": "accuracy"}
     names |= {"rmse": "RMSE", "mae": "MAE", "bias": "bias", "r2": "R2"}
+    names |= {
+        "f1": "F1",
+        "threshold": "at a threshold of",
+        "brier": "Brier",
+        "skill": "skill",
+        "base_rate": "base rate",
+    }
     form = ".3f" if "classes" in scores else ".4g"
     parts = [f"{name} {scores[key]:{form}}" for key, name in names.items() if scores.get(key) is not None]
     return f"{', '.join(parts)}, over {scores['pixels']:,} pixels"

@@ -10,6 +10,7 @@ from terraflow.schema import AnyPath, Strict, read_yaml, validated
 from terraflow.stated import Description, LabelLayout, TableLayout
 
 SizeName = Literal["tiny", "small", "base", "large"]
+TaskName = Literal["classify", "regress", "risk"]
 Masking = Literal["tds", "random", "future", "consistent"]
 WindowSide = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 
@@ -53,6 +54,11 @@ class LegacySettings(Strict):
     fodder: list[str] = Field(default=[])
 
 
+class RiskSettings(Strict):
+    disaster: str | None = None
+    loss: Literal["cross_entropy", "mse"] = "cross_entropy"
+
+
 class PretrainingSettings(Strict):
     """docs/pretraining.md explains each one."""
 
@@ -86,6 +92,10 @@ class Settings(Strict):
     table: TableLayout = TableLayout()
     labels: LabelLayout = LabelLayout()
     modalities: Annotated[list[str], Field(min_length=1)] | None = None
+    dates: PositiveInt | None = None
+    shuffle_dates: bool = False
+    relative_dem: bool = False
+    statistics: Literal["pretrained", "training"] = "pretrained"
     fusion: Literal["early", "late"] = "early"
     pooling: Literal["mean", "concat"] | None = None
     concat_dates: PositiveInt = 2
@@ -100,9 +110,13 @@ class Settings(Strict):
     subsampling: Literal["patch", "image"] = "patch"
     token_share: Annotated[float, Field(gt=0, le=1)] | None = None
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    validation: Annotated[list[Path], Field(min_length=1)] | None = None
+    most_steps_per_epoch: PositiveInt = 500
+    trials: PositiveInt | None = None
     precision: Literal["auto", "float32"] = "auto"
     season_start: Annotated[str, Field(pattern=r"^(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])$")] | None = None
     no_crop: list[str] = Field(default=["no crop", "masked"])
+    risk: RiskSettings = RiskSettings()
     pretraining: PretrainingSettings = PretrainingSettings()
     pixel: PixelSettings = PixelSettings()
     history: HistorySettings = HistorySettings()
@@ -111,7 +125,7 @@ class Settings(Strict):
 
 
 RECIPES = Path(__file__).with_name("recipes")
-FOR_PREDICTION = {"data", "table", "labels", "precision", "history", "mask", "no_crop", "legacy"}
+FOR_PREDICTION = {"data", "table", "labels", "precision", "history", "mask", "no_crop", "legacy", "risk"}
 
 Config = AnyPath | Mapping[str, Any] | None
 

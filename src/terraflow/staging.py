@@ -1,9 +1,13 @@
 """Files appear under their names only when they are whole."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar, cast
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -15,3 +19,12 @@ def staged(folder: Path) -> Iterator[Path]:
         for file in sorted(Path(name).iterdir()):
             if file.is_file():
                 file.replace(folder / file.name)
+
+
+def remembered(path: Path, compute: Callable[[], T]) -> T:
+    """A result that JSON can hold, computed once."""
+    if not path.exists():
+        content = json.dumps(compute(), indent=2)
+        with staged(path.parent) as scratch:
+            (scratch / path.name).write_text(content, encoding="utf-8")
+    return cast(T, json.loads(path.read_bytes()))

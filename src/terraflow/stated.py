@@ -44,13 +44,14 @@ class Search(Strict):
 
 
 class Description(Strict):
-    """The content of `scene.yaml`. Every key but these two names a modality."""
+    """The content of `scene.yaml`. Every key but these three names a modality."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Stated | None] = Field(init=False)
 
     stac: Search | None = None
     by_chip: bool | None = None
+    event_date: date | None = None
 
 
 class TableLayout(Strict):

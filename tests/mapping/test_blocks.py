@@ -12,7 +12,7 @@ class Echo:
     """An engine whose first class has the probability that the imagery holds, or else each window's mean of it."""
 
     tokens_per_batch = 20
-    config = SimpleNamespace(pixel_size=10, window=32, classes=(0, 1), bands={"x": ("1 of 1",)})
+    config = SimpleNamespace(pixel_size=10, window=32, outputs=2, bands={"x": ("1 of 1",)})
 
     def __init__(self, by_window=False):
         self.by_window, self.windows = by_window, 0

@@ -35,7 +35,7 @@ def test_both_sides_hold_valid_tokens_within_their_budgets_and_share_none(strate
         assert 1 <= targets.sum() <= dates * own.targets_per_date
         assert not (inputs & targets).any()
         assert not ((inputs | targets) & ~valid).any()
-        assert not (targets[1].any() or inputs[1, 1].any() or inputs[0, 2].any())
+        assert not np.any([targets[1], inputs[1, 1], inputs[0, 2]])
 
 
 @pytest.mark.parametrize("strategy", ["tds", "future"])
@@ -80,7 +80,9 @@ def test_the_number_of_input_steps_is_uniform_and_so_is_each_steps_chance(steps)
 
 
 def test_a_static_layer_falls_on_either_side():
-    sides = [(inputs[:, 3].any(), targets[3].any()) for _, _, inputs, targets in cases("tds")]
+    random = np.random.default_rng(0)
+    draws = (masker("tds", 30, 30)(clear(4, 196), random) for _ in range(100))
+    sides = [(inputs[:, 3].any(), targets[3].any()) for inputs, targets in draws]
     assert (np.mean(sides, axis=0) > 0.2).all()
 
 

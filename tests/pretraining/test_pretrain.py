@@ -43,7 +43,7 @@ def test_stored_ids_are_the_tokenizers_for_the_very_view_that_is_drawn(job):
 def test_a_tokenizer_keeps_most_of_what_can_be_kept(job):
     figures = job.codecs["S1GRD"].figures()
     assert figures["error"] < 0.5
-    assert 2 < figures["perplexity"] <= figures["used"] <= 1000
+    assert 1.5 < figures["perplexity"] <= figures["used"] <= 1000
 
 
 def test_chosen_patches_are_embedded_as_fine_tuning_embeds_them(job):

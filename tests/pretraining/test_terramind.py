@@ -47,7 +47,7 @@ def test_pretraining_continues_terramind_in_its_vocabulary_and_keeps_what_the_da
     (scene / "S1GRD/2021-05-20.tif").unlink()
     write(scene / "heat/2021-05-05.tif", np.random.default_rng(0).normal(290, 3, (32, 64)).astype("float32"))
     config = {"pretraining": {"tokens": 200, "batch_size": 4, "views": 2, "tokenizer_steps": 2, "learning_rate": 1e-12}}
-    with pytest.raises(UserError, match="TerraMind_Tokenizer_S2L2A.pt beside the checkpoint"):
+    with pytest.raises(UserError, match=r"TerraMind_Tokenizer_S2L2A\.pt beside the checkpoint"):
         terraflow.pretrain(scene, tmp_path / "model", init=checkpoint, config=config)
 
     torch.save(parity.state_of(CASES / "pretraining-S2L2A.npz"), tmp_path / "TerraMind_Tokenizer_S2L2A.pt")

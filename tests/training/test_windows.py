@@ -4,7 +4,7 @@ import pytest
 from terraflow.data import raster
 from terraflow.data.labels.raster import from_file
 from terraflow.training import ground as ground_module
-from terraflow.training.ground import IGNORE, survey_ground
+from terraflow.training.ground import survey_ground
 from terraflow.training.windows import TrainingWindows, ValidationWindows
 from tests.scenes import scene_at, write
 
@@ -19,7 +19,7 @@ def numbered(folder, labels):
 
 def labelled_pixels(window):
     sample, targets = window
-    return sample["a"].values[0, 0][targets != IGNORE].astype(int).tolist()
+    return sample["a"].values[0, 0][~np.isnan(targets)].astype(int).tolist()
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_flips_are_shared_by_every_date_modality_and_the_labels(tmp_path, labels
         sample, targets = window = windows[index]
         numbers = sample["b"].values[0, 0]
         assert (sample["a"].values == numbers).all()
-        assert (labels.flat[labelled_pixels(window)] == targets[targets != IGNORE] + 1).all()
+        assert (labels.flat[labelled_pixels(window)] == targets[~np.isnan(targets)] + 1).all()
         directions.add((numbers[0, 1] - numbers[0, 0], numbers[1, 0] - numbers[0, 0]))
     assert len(directions) == 8
 

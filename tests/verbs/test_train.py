@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 import terraflow
 from terraflow import UserError
@@ -74,7 +75,10 @@ def test_the_seed_decides_the_model(scene, tmp_path):
 def test_training_stops_early_and_keeps_the_best_epoch(scene, tmp_path, monkeypatch, capsys):
     def best_at_second_epoch(self, batch, _):
         targets = batch[1]
-        self.confusion.update(targets.clamp(min=0) * (self.current_epoch == 1), targets)
+        self.task.add(
+            torch.stack([0.5 - targets, (targets - 0.5) * (1 if self.current_epoch == 1 else -2)], 1), targets
+        )
+        self._validated += 1
         self.averaged.module.pooling.missing.data.fill_(self.current_epoch + 1)
 
     monkeypatch.setattr(Finetuning, "validation_step", best_at_second_epoch)

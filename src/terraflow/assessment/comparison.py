@@ -23,7 +23,7 @@ BLOCK = 1024
 Pairs = list[tuple[Labels, list[Labels]]]
 
 
-def open_maps(prediction: Path) -> Sequence[Labels]:
+def open_maps(prediction: Path) -> Sequence[RasterLabels]:
     """A map, those in a folder, or each `map.<year>.tif` for `map.tif`."""
     if prediction.is_dir():
         files = [
@@ -42,12 +42,18 @@ def open_maps(prediction: Path) -> Sequence[Labels]:
             paths = [prediction]
         if (kind := output_kind(paths[0])) not in (None, "map", "legacy map"):
             raise UserError(f"{prediction} holds a map's {kind}, not its classes. Give the map itself.")
-    maps = [replace(each, measures=each.raster.descriptions == ("value",)) for each in map(from_file, paths)]
+    maps = [
+        replace(each, measures=each.raster.descriptions in (("value",), ("risk",))) for each in map(from_file, paths)
+    ]
     return maps if any(output_kind(each.path) for each in maps[:1]) else with_years(maps)
 
 
-def holds_values(maps: Sequence[Labels]) -> bool:
-    return isinstance(maps[0], RasterLabels) and maps[0].measures
+def content_of(maps: Sequence[RasterLabels]) -> str:
+    """`class`, `value` or `risk`."""
+    kinds = {str(each.raster.descriptions[0]) if each.measures else "class": each.path for each in maps}
+    if len(kinds) > 1:
+        raise UserError(f"{listing(kinds.values())} are maps of different tasks. Evaluate them apart.")
+    return next(iter(kinds))
 
 
 def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> Pairs:

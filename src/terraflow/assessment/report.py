@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader
 
 
 def training_report(
-    scores: Mapping[str, Any], facts: Mapping[str, object], epochs: Sequence[tuple[float, float]]
+    scores: Mapping[str, Any], facts: Mapping[str, object], epochs: Sequence[tuple[float, float]], measure: str = ""
 ) -> str:
-    """`epochs` holds each one's training loss and validation mIoU."""
-    return _page("training.html", scores=scores, facts=facts, epochs=epochs)
+    """`epochs` holds each one's training loss and its `measure` in validation."""
+    return _page("training.html", scores=scores, facts=facts, epochs=epochs, measure=measure)
 
 
 def pretraining_report(

@@ -101,3 +101,39 @@ class ValueTally:
             "pixels": int(self._sums[0]),
             "unmapped_pixels": self._unmapped,
         }
+
+
+class RiskTally:
+    """Pieces hold 1 where the disaster struck and 0 where it did not, and its mapped probability."""
+
+    def __init__(self, threshold: float) -> None:
+        self._threshold, self._sums, self._unmapped = threshold, np.zeros(5), 0
+
+    def __bool__(self) -> bool:
+        return bool(self._sums[0])
+
+    def add(self, piece: Piece) -> None:
+        for truth, mapped in piece.values():
+            scored = ~np.isnan(truth + mapped)
+            self._unmapped += int((~np.isnan(truth)).sum() - scored.sum())
+            self.count(truth[scored] == 1, mapped[scored], np.ones(scored.sum()))
+
+    def count(self, hit: np.ndarray, chances: np.ndarray, pixels: np.ndarray) -> None:
+        warned = chances >= self._threshold
+        self._sums += pixels.sum(), *(pixels @ each for each in (hit, warned, hit & warned, (chances - hit) ** 2))
+
+    def scores(self) -> dict[str, Any]:
+        """Skill is the share that the map takes off the Brier score of saying the labels' own base rate everywhere."""
+        pixels, hit, warned, both, squares = self._sums.tolist()
+        base_brier = hit / pixels * (1 - hit / pixels)
+        return {
+            "f1": 2 * both / max(hit + warned, 1),
+            "precision": both / max(warned, 1),
+            "recall": both / max(hit, 1),
+            "threshold": self._threshold,
+            "brier": squares / pixels,
+            "base_rate": hit / pixels,
+            "skill": 1 - squares / pixels / base_brier if base_brier else None,
+            "pixels": int(pixels),
+            "unmapped_pixels": self._unmapped,
+        }

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, time
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from terraflow.data.reading import Reading
 from terraflow.data.sensors import in_band_order
 from terraflow.data.units import Conversion, zero_is_a_gap
 from terraflow.errors import UserError, listing
+from terraflow.fingerprint import fingerprint
 from terraflow.parallel import map_all
 from terraflow.stated import SCENE_FILE, Kind
 
@@ -131,7 +132,29 @@ class Layer:
         return {f"{each.sources[0].raster.path} ({each.time or 'static'})": look for each, look in pairs}
 
     def during(self, start: date, end: date) -> "Layer":
-        kept = [each for day, found in self.by_day.items() if not day or start <= day <= end for each in found]
+        return self._on([day for day in self.by_day if not day or start <= day <= end])
+
+    def thinned(self, count: int | None) -> "Layer":
+        """So many dates, evenly spread, with the latest among them."""
+        if count is None or count >= self.images:
+            return self
+        return self._on([self.dates[-1 - index] for index in reversed(evenly(self.images, count))])
+
+    def shuffled(self) -> "Layer":
+        """The same images and dates, paired at random. A scene is always shuffled alike."""
+        if self.static:
+            return self
+        order = np.random.default_rng(int(fingerprint(self.dates, self.looks[0].median), 16)).permutation(self.images)
+        moved = [
+            (replace(self.acquisitions[each], time=datetime.combine(day, time.min)), self.looks[each])
+            for day, index in zip(self.dates, order, strict=True)
+            for each in self.by_day[self.dates[index]]
+        ]
+        acquisitions, looks = zip(*moved, strict=True)
+        return replace(self, acquisitions=acquisitions, looks=looks)
+
+    def _on(self, days: Sequence[date | None]) -> "Layer":
+        kept = [each for day in days for each in self.by_day[day]]
         indexes: dict[Raster, set[int]] = defaultdict(set)
         for part in (part for each in kept for part in self.acquisitions[each].parts if part.stack):
             indexes[part.raster].update(part.bands.values() if isinstance(part, Source) else [part.index])
@@ -167,6 +190,11 @@ class Layer:
         map_all(fill, enumerate(self.by_day.values()), self.threads)
         days = None if self.static else np.array([(day - DAY_ZERO).days for day in self.dates])
         return Observations(values, valid, days, bands)
+
+
+def evenly(total: int, count: int) -> list[int]:
+    """Up to `count` positions among `total`, from the first, as GEO-Bench-2 takes them."""
+    return sorted({index * total // count for index in range(count)} - {total})
 
 
 def how_to_name(modality: str, bands: tuple[str, ...]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -9,7 +10,8 @@ from scipy.sparse import csr_array
 
 from terraflow.data.grid import find_places
 from terraflow.data.labels.index import CELL, LabelIndex
-from terraflow.errors import UserError
+from terraflow.data.scene import Scene
+from terraflow.errors import UserError, listing
 
 ENOUGH_SCENES = 5
 ENOUGH_BLOCKS = 20
@@ -48,6 +50,19 @@ def split_labels(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex], share: 
         )
     held_out = np.split(np.isin(units, chosen), np.cumsum(sizes)[:-1])
     return Split(held_out, f"{len(chosen)} of {units.max() + 1} {method}")
+
+
+def stated_split(scenes: Sequence[Scene], indexes: Sequence[LabelIndex], folders: Sequence[Path]) -> Split:
+    """Hold out the scenes that are, or lie in, these folders."""
+    stated = {folder.resolve() for folder in folders}
+    flags = [bool(stated & {(path := scene.path.resolve()), *path.parents}) for scene in scenes]
+    if all(flags) or not any(flags):
+        raise UserError(
+            f"{'All' if any(flags) else 'None'} of the labelled scenes lie in {listing(folders, 3)}, the config's "
+            "`validation`. Give the training and the validation scenes as DATA, and name only the latter."
+        )
+    held_out = [np.full(len(index.codes), flag) for index, flag in zip(indexes, flags, strict=True)]
+    return Split(held_out, f"the {sum(flags)} stated of {len(flags)} scenes")
 
 
 def _cells_on(reference: GeoBox, grid: GeoBox, index: LabelIndex) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A few arrays from a zipped Zarr store, without the cost of opening all of it as a dataset."""
 
+import json
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +21,10 @@ class ZippedZarr:
 
     def __getitem__(self, name: str) -> np.ndarray:
         return np.asarray(self._array(name)[...])
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return dict(json.loads(self._archive.read(".zattrs"))) if ".zattrs" in self._archive.namelist() else {}
 
     def times(self, name: str) -> np.ndarray:
         array = self._array(name)

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from terraflow.data.observations import Sample
+from terraflow.models.answers import answers
 from terraflow.models.folder import Model
 from terraflow.models.precision import best_device, has_bfloat16
 from terraflow.models.preparation import on_device, prepare
@@ -36,14 +37,13 @@ class Engine:
             self.network.decoder = _compiled(self.network.decoder, ((0,),) * 4, model.checksum)
 
     @torch.no_grad()
-    def __call__(self, windows: Sequence[Sample]) -> Float[np.ndarray, "window class row column"]:
-        """Each class's probability."""
+    def __call__(self, windows: Sequence[Sample]) -> Float[np.ndarray, "window output row column"]:
         inputs = on_device(prepare(windows, self.config.modalities), self.device)
         with (
             torch.autocast(self.device.type, torch.bfloat16, enabled=self.autocast),
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
         ):
-            return np.asarray(self.network(inputs).softmax(dim=1).cpu().numpy())
+            return np.asarray(answers(self.config, self.network(inputs)).cpu().numpy())
 
 
 def compiled_transformer(transformer: nn.Module, key: str) -> nn.Module:

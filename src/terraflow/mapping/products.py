@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from terraflow.data.colours import Colours
 from terraflow.data.formats import GEOTIFF
-from terraflow.data.raster_file import CAUTION_TAG, LEGEND_TAG, output_kind
+from terraflow.data.raster_file import CAUTION_TAG, LEGEND_TAG, RISK_TAG, output_kind
 from terraflow.errors import UserError
+from terraflow.models.config import ModelConfig
 from terraflow.models.deciding import Classes
 
 KINDS = ("map", "confidence", "probabilities")
@@ -47,6 +48,16 @@ def products(classes: Classes, probabilities: bool, cautions: Sequence[str], tag
     if probabilities:
         wanted.append(Product("probabilities", "float32", np.nan, tuple(classes.names), lambda chances: chances))
     return wanted
+
+
+def image_products(config: ModelConfig, probabilities: bool, cautions: Sequence[str]) -> list[Product]:
+    classes = Classes.of(config)
+    if not config.risk:
+        return products(classes, probabilities, cautions, {})
+    disaster = classes.names[classes.codes.index(config.risk.disaster)]
+    tag = json.dumps({"threshold": config.risk.threshold, "disaster": disaster, "classes": classes.names})
+    (values,) = products(Classes((), {}), False, cautions, {RISK_TAG: tag})
+    return [replace(values, bands=("risk",))]
 
 
 def _class_type(classes: Sequence[int]) -> tuple[str, int]:

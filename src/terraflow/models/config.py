@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from terraflow.data.colours import Colours
 from terraflow.schema import Strict
-from terraflow.settings import SizeName, WindowSide
+from terraflow.settings import SizeName, TaskName, WindowSide
 
 FORMAT_VERSION = 3
 
@@ -27,6 +27,7 @@ class Modality(Strict):
     std: tuple[PositiveFloat, ...]
     static: bool
     familiar: Familiar | None = None  # format 1 has none
+    relative: bool = False  # each window is standardised by its own values
 
     @property
     def statistics(self) -> dict[str, tuple[float, float]]:
@@ -58,11 +59,40 @@ class Trained(Stored):
     colours: Colours
 
 
+class RiskConfig(Strict):
+    disaster: int
+    # Fitted on validation data: a line through the network's logits, and the probability that gave the best F1.
+    slope: float = 1
+    intercept: float = 0
+    threshold: float = 0.5
+
+
+class Chosen(Strict):
+    learning_rate: float
+    batch_size: int
+    validation_loss: float
+
+
 class ModelConfig(Trained):
-    task: Literal["classify"] = "classify"
+    task: TaskName = "classify"
     size: SizeName
     fusion: Literal["early", "late"]
     concat_dates: PositiveInt | None  # None pools by the mean
     window: WindowSide
     pixel_size: PositiveFloat  # metres on the ground
-    classes: Annotated[tuple[int, ...], Field(min_length=2)]
+    dates: PositiveInt | None = None
+    shuffle_dates: bool = False
+    target: tuple[float, PositiveFloat] | None = None  # the mean and standard deviation of values
+    risk: RiskConfig | None = None
+    chosen: Chosen | None = None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.task == "classify" else 1
+
+    @model_validator(mode="after")
+    def _fits_its_task(self) -> Self:
+        parts = (len(self.classes) < 2, self.target is not None, self.risk is not None)
+        if parts != (self.task == "regress", self.task == "regress", self.task == "risk"):
+            raise ValueError(f"classes, target and risk do not fit the task {self.task}")
+        return self

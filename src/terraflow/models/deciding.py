@@ -55,3 +55,16 @@ class Classes:
         """The position of the chosen class, and its probability in percent. Classes are on the first axis."""
         chosen = (probabilities.T * np.array(self.favour or 1, np.float32)).T.argmax(axis=0)
         return chosen, np.rint(100 * np.take_along_axis(probabilities, chosen[None], axis=0)[0])
+
+
+def disaster_among(codes: Sequence[int], legend: dict[int, str], stated: str | None, where: object) -> int:
+    """The class whose risk is mapped. Every other one, permanent water too, counts as spared."""
+    classes = Classes(tuple(codes), legend)
+    if stated is not None:
+        return codes[classes.position(stated, "risk: disaster")]
+    if len(codes) == 2 and 0 in codes and not legend:
+        return sum(codes)
+    raise UserError(
+        f"{where} has the classes {listing(classes.names)}. Name the one whose risk is wanted in --config:  "
+        f"risk: {{disaster: {classes.names[-1]}}}"
+    )

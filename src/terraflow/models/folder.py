@@ -42,7 +42,7 @@ def build_network(config: ModelConfig) -> Segmenter:
     latest = None
     if config.concat_dates:
         latest = {name: 1 if modality.static else config.concat_dates for name, modality in config.modalities.items()}
-    return Segmenter(SIZES[config.size], channels, len(config.classes), config.fusion, latest)
+    return Segmenter(SIZES[config.size], channels, config.outputs, config.fusion, latest)
 
 
 def save_model(folder: Path, config: Stored, network: nn.Module, report: str) -> None:

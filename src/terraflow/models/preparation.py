@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Inputs = dict[str, Series]
 
+LEAST_RELIEF = 1  # metres, so that the noise of flat ground does not become mountains
+
 
 def prepare(samples: Sequence[Sample], modalities: Mapping[str, Modality]) -> Inputs:
     """Standardise and batch windows of one size. Images without a valid pixel are dropped, short series padded."""
@@ -65,6 +67,9 @@ def prepare_patches(
 
 def _standardise(values: Float[np.ndarray, "image channel row column"], modality: Modality, out: np.ndarray) -> None:
     mean, std = (np.array(numbers, np.float32)[:, None, None] for numbers in (modality.mean, modality.std))
+    if modality.relative and len(values):
+        mean, std = np.nanmean(values, axis=(2, 3), keepdims=True), np.nanstd(values, axis=(2, 3), keepdims=True)
+        std += LEAST_RELIEF
     np.subtract(values, mean, out=out)
     out /= std
 

@@ -35,7 +35,7 @@ def check_scene(scene: Scene, config: Trained, whole_season: bool = True) -> lis
         modality, where = config.modalities[name], f"{layer.sources[0].raster.path} with the other {name}"
         if has_free_scale(name, layer.kind) and not layer.static:
             check_scale(name, layer.looks, modality, where)
-        if modality.familiar:
+        if modality.familiar and not modality.relative:
             _check_offset(layer, modality.bands, modality.familiar, where)
             days = [
                 each.time.date()

@@ -10,18 +10,14 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel
-from torchmetrics.classification import MulticlassConfusionMatrix
 
-from terraflow.assessment.scores import Scores
 from terraflow.errors import UserError
 from terraflow.models.preparation import Inputs
 from terraflow.nn.batch_norm import statistics_from
-from terraflow.nn.losses import segmentation_loss
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.series import Series
-from terraflow.training.ground import IGNORE
-from terraflow.training.plan import Plan
-from terraflow.training.trainer import Learner
+from terraflow.training.tasks import Scores, Task
+from terraflow.training.trainer import Diverged, Learner
 
 STEPS_AVERAGED = 200
 
@@ -31,30 +27,31 @@ class Record:
     """What a run has achieved so far. Checkpoints hold it, so it is plain numbers and tensors."""
 
     losses: list[float] = field(default_factory=list)
-    mious: list[float] = field(default_factory=list)
+    measures: list[float] = field(default_factory=list)
     best_epoch: int = 0
-    best_confusion: list[list[int]] = field(default_factory=list)
+    best_loss: float = 0  # in validation
+    best_scores: Scores = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Finetuning(Learner):
-    def __init__(self, network: Segmenter, classes: int, plan: Plan) -> None:
-        super().__init__(plan.epochs, plan.steps_per_epoch, plan.seed)
-        self.network, self.plan = network, plan
+    def __init__(self, network: Segmenter, task: Task) -> None:
+        super().__init__(task.plan.epochs, task.plan.steps_per_epoch, task.plan.seed)
+        self.network, self.task, self.plan = network, task, task.plan
         # A running mean of the weights is what is scored and kept: it scores better, and far more steadily.
         self.averaged = AveragedModel(network, multi_avg_fn=_running_mean, use_buffers=True)
         self.record = Record()
-        self.confusion = MulticlassConfusionMatrix(classes, ignore_index=IGNORE, validate_args=False)
+        self._validated = np.zeros(2)  # the summed loss, and the pixels
 
     def summary(self) -> str:
-        return f"loss {self.record.losses[-1]:.3f}, validation mIoU {self.record.mious[-1]:.3f}"
+        return f"loss {self.record.losses[-1]:.3f}, validation {self.task.title} {self.record.measures[-1]:.3f}"
 
     def training_step(self, batch: tuple[Inputs, Tensor], _: int) -> Tensor:
         inputs, targets = batch
         inputs = {name: _jittered(series, self.plan.jitter) for name, series in inputs.items()}
-        with statistics_from(self.network, targets != IGNORE):
-            scores = self.network(inputs, self.plan.token_share, self.plan.subsampling)
-        loss = segmentation_loss(scores, targets, self.plan.dice_weight)
+        with statistics_from(self.network, ~targets.isnan()):
+            outputs = self.network(inputs, self.plan.token_share, self.plan.subsampling)
+        loss = self.task.loss(outputs, targets)
         self.loss.update(loss.detach())
         return loss
 
@@ -63,20 +60,25 @@ class Finetuning(Learner):
 
     def validation_step(self, batch: tuple[Inputs, Tensor], _: int) -> None:
         inputs, targets = batch
-        self.confusion.update(self.averaged(inputs).max(dim=1).indices, targets)
+        outputs, pixels = self.averaged(inputs), int((~targets.isnan()).sum())
+        self.task.add(outputs, targets)
+        self._validated += float(self.task.loss(outputs, targets)) * pixels, pixels
 
     def on_validation_epoch_end(self) -> None:
-        loss, confusion = self.epoch_loss(), self.confusion.compute().cpu().numpy()
-        self.confusion.reset()
-        if not confusion.any():
+        record, (summed, pixels) = self.record, self._validated.tolist()
+        record.losses.append(self.epoch_loss())
+        if not pixels:
             raise UserError("No label held out for validation was ever seen clear. Check the cloud masks and nodata.")
-        record = self.record
-        record.losses.append(loss)
-        record.mious.append(Scores.of(np.arange(len(confusion)), confusion, {}).miou)
-        epoch = len(record.mious)
+        if not np.isfinite(summed):
+            raise Diverged
+        scores = self.task.scores()
+        self.task.reset()
+        self._validated[:] = 0
+        record.measures.append(scores[self.task.measure])
+        epoch, gain = len(record.measures), record.measures[-1] - record.measures[record.best_epoch - 1]
         # On few held-out labels, a barely trained network can lead by luck: the first quarter does not compete.
-        if epoch <= max(self.plan.epochs // 4, 1) or record.mious[-1] >= record.mious[record.best_epoch - 1]:
-            record.best_epoch, record.best_confusion = epoch, confusion.tolist()
+        if epoch <= max(self.plan.epochs // 4, 1) or self.task.sign * gain >= 0:
+            record.best_epoch, record.best_loss, record.best_scores = epoch, summed / pixels, scores
             weights = self.averaged.module.state_dict()
             record.best_weights = {key: value.to("cpu", copy=True) for key, value in weights.items()}
         if epoch - record.best_epoch >= self.plan.patience:

@@ -8,25 +8,24 @@ import torch
 from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Sampler
 
-from terraflow.models.config import ModelConfig
 from terraflow.models.precision import best_device
 from terraflow.nn.segmenter import Segmenter
 from terraflow.training.finetuning import Finetuning, Record
 from terraflow.training.ground import Ground
-from terraflow.training.plan import Plan
+from terraflow.training.tasks import Task
 from terraflow.training.trainer import run
 from terraflow.training.windows import Batcher, TrainingWindows, ValidationWindows
 
 
-def fit(network: Segmenter, config: ModelConfig, ground: Ground, plan: Plan, checkpoint: Path, exact: bool) -> Record:
+def fit(network: Segmenter, task: Task, ground: Ground, checkpoint: Path, exact: bool) -> Record:
     """Train, from `checkpoint` if it exists, and leave the network with its best epoch's weights."""
-    module = Finetuning(network.train(), len(config.classes), plan)
+    module, plan = Finetuning(network.train(), task), task.plan
     device = best_device()
     # On a CPU the network needs every core. A GPU needs feeding.
     workers = min(8, suggested_max_num_workers(1)) if device.type == "cuda" else 0
     options: dict[str, Any] = {
         "batch_size": plan.batch_size,
-        "collate_fn": Batcher(config.modalities),
+        "collate_fn": Batcher(task.config.modalities),
         "num_workers": workers,
         "persistent_workers": workers > 0,
         "pin_memory": device.type == "cuda",
@@ -34,7 +33,8 @@ def fit(network: Segmenter, config: ModelConfig, ground: Ground, plan: Plan, che
         "generator": torch.Generator(),
     }
     training = DataLoader(TrainingWindows(ground, plan.window, plan.seed), sampler=_Epochs(module), **options)
-    validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed), **options)
+    as_in_training = plan.steps_per_epoch * plan.batch_size * plan.window**2
+    validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed, as_in_training // 2), **options)
     run(module, training, validation, checkpoint, exact)
     network.cpu().load_state_dict(module.record.best_weights)
     return module.record
@@ -50,5 +50,5 @@ class _Epochs(Sampler[int]):
         return self.module.plan.steps_per_epoch * self.module.plan.batch_size
 
     def __iter__(self) -> Iterator[int]:
-        start = len(self.module.record.mious) * len(self)
+        start = len(self.module.record.losses) * len(self)
         return iter(range(start, start + len(self)))

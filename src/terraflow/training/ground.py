@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median_low
 
 import numpy as np
@@ -15,11 +16,10 @@ from terraflow.data.limits import require_within_limit
 from terraflow.data.observations import Observations, Sample, cut, observed
 from terraflow.data.reading import Reading
 from terraflow.data.scene import Bands, Scene
-from terraflow.data.split import split_labels
+from terraflow.data.split import split_labels, stated_split
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
 
-IGNORE = -1
 MEMORY_FOR_SCENES = 2 * 2**30
 
 
@@ -31,7 +31,7 @@ class Site:
     labels: Labels
     grid: GeoBox
     bands: Bands
-    classes: np.ndarray
+    classes: np.ndarray  # none, for values
     training_cells: np.ndarray  # rows of (row, column)
     validation_cells: np.ndarray
     resident: bool
@@ -49,7 +49,7 @@ class Site:
         return [layer.images for layer in self.scene.layers.values()]
 
     def window(self, top: int, left: int, side: int, validation: bool) -> tuple[Sample, np.ndarray]:
-        """The imagery, and each pixel's class index if it is on the wanted side of the split."""
+        """The imagery, and each pixel's value or class index: NaN if it has none on the wanted side of the split."""
         if self._whole:
             whole, all_targets = self._whole
             sample, targets = cut(whole, top, left, side), all_targets[top : top + side, left : left + side]
@@ -58,8 +58,8 @@ class Site:
             sample = cut(sample, 0, 0, side)
         height, width = targets.shape
         held_out = self._held_out[(top + np.arange(height)) // CELL][:, (left + np.arange(width)) // CELL]
-        padded = np.full((side, side), IGNORE, np.int64)
-        padded[:height, :width] = np.where(held_out == validation, targets, IGNORE)
+        padded = np.full((side, side), np.nan, np.float32)
+        padded[:height, :width] = np.where(held_out == validation, targets, np.nan)
         return sample, padded
 
     def imagery(self, modality: str, top: int, left: int, side: int) -> Observations:
@@ -69,8 +69,9 @@ class Site:
 
     def _read(self, grid: GeoBox) -> tuple[Sample, np.ndarray]:
         sample, codes = self.scene.read(grid, self.bands), self.labels.read(grid)
-        usable = observed(sample) & np.isin(codes, self.classes)
-        return sample, np.where(usable, self.classes.searchsorted(codes), IGNORE).astype(np.int16)
+        if self.classes.size:
+            codes = np.where(np.isin(codes, self.classes), self.classes.searchsorted(codes), np.nan)
+        return sample, np.where(observed(sample), codes, np.nan).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -87,39 +88,46 @@ class Ground:
         return labels, [(site.scene.version(), site.validation_cells.tolist()) for site in self.sites]
 
 
-def survey_ground(scenes: Sequence[Scene], all_labels: Sequence[Labels | None], share: float, seed: int) -> Ground:
+def survey_ground(
+    scenes: Sequence[Scene],
+    all_labels: Sequence[Labels | None],
+    share: float,
+    seed: int,
+    measures: bool = False,
+    validation: Sequence[Path] | None = None,
+) -> Ground:
     metres = median_low(pixel_size(scene.grid) for scene in scenes)
-    labelled = _labelled(scenes, all_labels, metres)
+    labelled = _labelled(scenes, all_labels, metres, measures)
     scenes, labels, grids, indexes = zip(*labelled, strict=True)
-    classes = np.unique(np.concatenate([index.codes for index in indexes]))
+    classes = np.zeros(0, int) if measures else np.unique(np.concatenate([index.codes for index in indexes]))
     require_within_limit(len(classes), "classes", labels[0].path)
-    if len(classes) < 2:
+    if len(classes) == 1:
         raise UserError(
             f"{labels[0].path} has only the class {labels[0].legend.get(classes[0], classes[0])} in these scenes, and "
             "a map needs two. Label the background too; if it is a raster's nodata value, remove that tag."
         )
     bands, static = layout_of(scenes)
-    split = split_labels(grids, indexes, share, seed)
+    split = stated_split(scenes, indexes, validation) if validation else split_labels(grids, indexes, share, seed)
 
     sites, room = [], MEMORY_FOR_SCENES
     for (scene, own, grid, index), held_out in zip(labelled, split.held_out, strict=True):
         cells = np.column_stack([index.rows, index.columns])
-        training, validation = (np.unique(cells[side], axis=0) for side in (~held_out, held_out))
-        size = grid.height * grid.width * (scene.bytes_per_pixel(bands) + 2)
+        trained, scored = (np.unique(cells[side], axis=0) for side in (~held_out, held_out))
+        size = grid.height * grid.width * (scene.bytes_per_pixel(bands) + 4)
         if resident := size <= room:
             room -= size
-        sites.append(Site(scene, own, grid, bands, classes, training, validation, resident))
+        sites.append(Site(scene, own, grid, bands, classes, trained, scored, resident))
     return Ground(sites, tuple(classes.tolist()), bands, static, metres, split.method)
 
 
 def _labelled(
-    scenes: Sequence[Scene], all_labels: Sequence[Labels | None], metres: float
+    scenes: Sequence[Scene], all_labels: Sequence[Labels | None], metres: float, measures: bool
 ) -> list[tuple[Scene, Labels, GeoBox, LabelIndex]]:
     found, empty, remarks = [], [], []
     require_overlap(scenes, all_labels)
     for scene, labels in zip(scenes, all_labels, strict=True):
         grid = at_pixel_size(scene.grid, metres)
-        if labels and (index := index_labels(labels, grid)).codes.size:
+        if labels and (index := index_labels(labels, grid, measures)).codes.size:
             found.append((scene, labels, grid, index))
             remarks += labels.remarks(grid)
         else:

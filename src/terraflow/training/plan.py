@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from terraflow.data.labels.index import CELL
 from terraflow.nn.sizes import PATCH
 from terraflow.nn.tokens import Subsampling
-from terraflow.settings import Settings
+from terraflow.settings import Settings, TaskName
 from terraflow.training.ground import Ground
 
 WINDOWS = (224, 160, 128, 96, 64, 32)
@@ -28,32 +28,36 @@ class Plan:
     encoder_learning_rate: float
     jitter: float
     dice_weight: float
+    risk_loss: str
     weight_decay: float
     subsampling: Subsampling
     token_share: float
     seed: int
 
 
-def make_plan(ground: Ground, settings: Settings, known_window: int | None, epochs: int | None, seed: int) -> Plan:
+def make_plan(
+    ground: Ground, settings: Settings, task: TaskName, known_window: int | None, epochs: int | None, seed: int
+) -> Plan:
     images = max(1, *(sum(site.images) for site in ground.sites))
     area = CELL**2 * sum(len(site.training_cells) for site in ground.sites)
     window = settings.window or _window(ground, images, area, known_window)
     batch_size = settings.batch_size or min(max(PIXELS_PER_BATCH // window**2, 4), 64)
     # A mean forgets which date came first. That matters most in short series, where concatenation loses no date.
     longest = max(max(site.images) for site in ground.sites)
-    pooling = settings.pooling or ("concat" if 1 < longest <= settings.concat_dates else "mean")
+    pooling = settings.pooling or ("concat" if task == "risk" or 1 < longest <= settings.concat_dates else "mean")
     epochs = epochs or EPOCHS
     return Plan(
         window=window,
-        concat_dates=settings.concat_dates if pooling == "concat" else None,
+        concat_dates=min(settings.concat_dates, max(longest, 1)) if pooling == "concat" else None,
         batch_size=batch_size,
-        steps_per_epoch=min(max(math.ceil(area / (batch_size * window**2)), 16), 500),
+        steps_per_epoch=min(max(math.ceil(area / (batch_size * window**2)), 16), settings.most_steps_per_epoch),
         epochs=epochs,
         patience=settings.patience or max(10, epochs // 3),
         learning_rate=settings.learning_rate or 6e-4,
         encoder_learning_rate=settings.encoder_learning_rate or settings.learning_rate or 1e-4,
         jitter=settings.jitter,
         dice_weight=settings.dice_weight,
+        risk_loss=settings.risk.loss,
         weight_decay=settings.weight_decay,
         subsampling=settings.subsampling,
         token_share=settings.token_share or min(max(8 / images, 1 / 3), 1),

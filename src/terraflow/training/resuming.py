@@ -27,7 +27,7 @@ def workspace(model: Path) -> Iterator[Path]:
             yield folder
         shutil.rmtree(folder)
     finally:
-        if not any(folder.glob("*.ckpt")) and not any(folder.glob("*/*.safetensors")):
+        if not any(any(folder.glob(pattern)) for pattern in ("*.ckpt", "*.json", "*/*.safetensors")):
             shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):
                 model.rmdir()

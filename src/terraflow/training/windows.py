@@ -10,7 +10,7 @@ from terraflow.data.labels.index import CELL
 from terraflow.data.observations import Sample, turned, turned_sample
 from terraflow.models.config import Modality
 from terraflow.models.preparation import Inputs, prepare
-from terraflow.training.ground import IGNORE, Ground
+from terraflow.training.ground import Ground
 
 Window = tuple[Sample, np.ndarray]
 
@@ -39,14 +39,16 @@ class TrainingWindows(Dataset[Window]):
 class ValidationWindows(Dataset[Window]):
     """Windows that tile the held-out cells, or a fixed random part of them if they are very many."""
 
-    def __init__(self, ground: Ground, side: int, seed: int) -> None:
+    def __init__(self, ground: Ground, side: int, seed: int, most_pixels: int = 0) -> None:
         self.side = side
         tiles = [
             (site, side * row, side * column)
             for site in ground.sites
             for row, column in np.unique(site.validation_cells * CELL // side, axis=0).tolist()
         ]
-        chosen = np.random.default_rng(seed).permutation(len(tiles))[: MOST_VALIDATION_PIXELS // side**2]
+        chosen = np.random.default_rng(seed).permutation(len(tiles))[
+            : max(MOST_VALIDATION_PIXELS, most_pixels) // side**2
+        ]
         self.tiles = [tiles[index] for index in sorted(chosen)]
 
     def __len__(self) -> int:
@@ -58,7 +60,7 @@ class ValidationWindows(Dataset[Window]):
         left = max(min(tile_left, site.grid.width - self.side), 0)
         sample, targets = site.window(top, left, self.side, validation=True)
         # A window moved back from the scene's edge must not count its neighbour's pixels again.
-        targets[: tile_top - top] = targets[:, : tile_left - left] = IGNORE
+        targets[: tile_top - top] = targets[:, : tile_left - left] = np.nan
         return sample, targets
 
 

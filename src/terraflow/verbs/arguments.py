@@ -1,6 +1,7 @@
 """Arguments that several verbs take."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from terraflow.data.archive import Archive, open_archive
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.formats import ARCHIVES, RASTER_FILES, YAML, is_cube, is_table, is_xarray
+from terraflow.data.sources.image import Selection
 from terraflow.errors import UserError
 from terraflow.schema import AnyPath
 
@@ -40,6 +42,15 @@ def as_date(day: Day, option: str) -> date | None:
         return None if day is None else datetime.fromisoformat(str(day)).date()
     except ValueError as error:
         raise UserError(f"{option} {day} is not a date. Write it as YYYY-MM-DD.") from error
+
+
+def before_event(selection: Selection, is_risk: bool, event_date: Day) -> Selection:
+    if not is_risk and event_date is not None:
+        raise UserError("--event-date is for risk maps (--task risk). To leave out later imagery, use --end.")
+    day = as_date(event_date, "--event-date") or selection.description.event_date
+    return replace(
+        selection, before_event=is_risk, description=selection.description.model_copy(update={"event_date": day})
+    )
 
 
 def only_table(origins: list[Any]) -> Any:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from terraflow.assessment.comparison import Pairs, holds_values, open_maps, pair, pieces
-from terraflow.assessment.tally import ClassTally, ValueTally
+from terraflow.assessment.comparison import Pairs, content_of, open_maps, pair, pieces
+from terraflow.assessment.risk import risk_tally
+from terraflow.assessment.tally import ClassTally, RiskTally, ValueTally
 from terraflow.data.formats import is_table
 from terraflow.data.grid import covered
 from terraflow.data.labels.base import shared_legend
@@ -31,18 +32,21 @@ def evaluate(
         from terraflow.assessment.tabular import table_piece
 
         piece, legend, measures = table_piece(source, sources, label_column, settings)
-        found = iter([piece])
+        found, content = iter([piece]), "value" if measures else "class"
     else:
         maps = open_maps(source)
-        reader = LabelReader(label_column, settings, measures := holds_values(maps))
+        reader = LabelReader(label_column, settings, (content := content_of(maps)) == "value")
         pairs = pair(maps, files := [each for labels in sources for each in reader.open(labels)])
         _report_gaps(pairs, len(files))
         # The codes of text classes are ours, so they are compared by name, and never with a user's numbers.
-        legend = shared_legend([*maps, *files], maps[0].legend)
+        legend = shared_legend(files if content == "risk" else [*maps, *files], maps[0].legend)
         found = pieces(pairs, legend)
-    tally = ValueTally() if measures else ClassTally(legend, settings.no_crop)
-    for piece in found:
-        tally.add(piece)
+    if content == "risk":
+        tally: RiskTally | ValueTally | ClassTally = risk_tally(maps, found, legend, settings.risk.disaster)
+    else:
+        tally = ValueTally() if content == "value" else ClassTally(legend, settings.no_crop)
+        for piece in found:
+            tally.add(piece)
     if not tally:
         names = listing((each for each in sources if isinstance(each, Path)), 3) or "the labels"
         raise UserError(

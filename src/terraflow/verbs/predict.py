@@ -1,6 +1,7 @@
 """`terraflow predict`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,8 @@ from terraflow.mapping.engine import Engine
 from terraflow.mapping.pixel.engine import PixelEngine
 from terraflow.mapping.pixel.job import PixelJob
 from terraflow.mapping.pixel.scenes import plan_maps
-from terraflow.mapping.products import map_paths, products
+from terraflow.mapping.products import image_products, map_paths
 from terraflow.mapping.writing import computed, write_map
-from terraflow.models.deciding import Classes
 from terraflow.models.folder import Model, PixelModel, load_model
 from terraflow.models.suitability import check_scene
 from terraflow.progress import note
@@ -28,6 +28,7 @@ from terraflow.verbs.arguments import (
     as_history,
     as_list,
     as_mask,
+    before_event,
     only_table,
     origins_of,
     refuse_options,
@@ -41,6 +42,7 @@ def predict(
     *,
     probabilities: bool = False,
     history: AnyPath | Any = None,
+    event_date: Day = None,
     start: Day = None,
     end: Day = None,
     mask: AnyPath | None = None,
@@ -57,8 +59,12 @@ def predict(
     selection = Selection(
         as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities, description=settings.data
     )
+    selection = before_event(selection, loaded.config.task == "risk", event_date)
+    if loaded.config.task != "classify":
+        refuse_options("a map of values or risk", parcels=parcels, legacy=settings.legacy)
     if isinstance(loaded, Model):
         refuse_options("an image model", history=as_history(history), mask=mask, legacy=settings.legacy)
+        selection = replace(selection, dates=loaded.config.dates, shuffle_dates=loaded.config.shuffle_dates)
     elif (table := only_table(origins)) is not None:
         refuse_options("a table", parcels=parcels, legacy=settings.legacy)
         return _answer_table(loaded, table, selection, settings, history, mask, Path(out), probabilities)
@@ -67,8 +73,6 @@ def predict(
     shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
     if isinstance(loaded, Model):
         return _map_images(loaded, scenes, paths, settings, probabilities, shapes)
-    if loaded.config.task == "regress":
-        refuse_options("a model of values", parcels=parcels, legacy=settings.legacy)
     pixels = sum(scene.grid.height * scene.grid.width for scene in scenes)
     return _map_pixels(_pixel_job(loaded, settings, history, mask, pixels), scenes, paths, probabilities, shapes)
 
@@ -82,7 +86,7 @@ def _map_images(
             note(f"Expect less of {path}. {' '.join(reasons)}")
     engine = Engine(model, exact=settings.precision == "float32")
     for path, scene, reasons in zip(paths, scenes, cautions, strict=True):
-        blocks, files = Blocks(engine, scene), products(Classes.of(model.config), probabilities, reasons, {})
+        blocks, files = Blocks(engine, scene), image_products(model.config, probabilities, reasons)
         write_map(path, files, computed(blocks, path), blocks.grid, scene.grid, parcels)
     return paths
 

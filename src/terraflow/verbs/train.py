@@ -1,6 +1,7 @@
 """`terraflow train`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,8 +15,8 @@ from terraflow.data.sources.opening import open_scenes
 from terraflow.errors import UserError, listing
 from terraflow.models.folder import require_room_for_model
 from terraflow.schema import AnyPath, Strict, validated
-from terraflow.settings import Config, SizeName, read_settings
-from terraflow.training.image import train_image_model
+from terraflow.settings import Config, SizeName, TaskName, read_settings
+from terraflow.training.image import ImageJob, train_image_model
 from terraflow.training.pixel.samples import Job, TrainingSamples
 from terraflow.verbs.arguments import (
     Data,
@@ -24,14 +25,18 @@ from terraflow.verbs.arguments import (
     as_history,
     as_list,
     as_mask,
+    before_event,
     only_table,
     origins_of,
     refuse_options,
 )
 
+# Settings that would change what a run means, were they ignored.
+FOR_IMAGES = {"dates", "shuffle_dates", "relative_dem", "trials", "validation"}
+
 
 class _Options(Strict):
-    task: Literal["classify", "regress"]
+    task: TaskName
     model: Literal[SizeName, "pixel"] | None
     epochs: PositiveInt | None
     seed: NonNegativeInt
@@ -48,6 +53,7 @@ def train(
     init: AnyPath | None = "terramind",
     history: AnyPath | Any = None,
     mask: AnyPath | None = None,
+    event_date: Day = None,
     start: Day = None,
     end: Day = None,
     epochs: int | None = None,
@@ -66,20 +72,24 @@ def train(
     answers = _paths(labels, history, mask)
     period = as_date(start, "--start"), as_date(end, "--end")
     selection = Selection(*period, wanted, answers, label_variable(labels, label_column), settings.data)
+    selection = before_event(selection, task == "risk", event_date)
     table, reader = only_table(origins), LabelReader(label_column, settings, measures=task == "regress")
 
     if options.model != "pixel" and (options.model or table is None):
-        refuse_options("an image model", history=as_history(history), mask=mask, regress=task == "regress")
-        scenes = open_scenes(origins, selection)
-        train_image_model(
-            scenes, reader.for_scenes(labels, scenes), out, settings, init, options.model, options.epochs, options.seed
-        )
+        refuse_options("an image model", history=as_history(history), mask=mask)
+        scenes = open_scenes(origins, replace(selection, dates=settings.dates, shuffle_dates=settings.shuffle_dates))
+        image_job = ImageJob(settings, options.task, init, options.model, options.epochs, options.seed)
+        train_image_model(scenes, reader.for_scenes(labels, scenes), out, image_job)
         return out
 
     from terraflow.training.pixel.from_scenes import samples_from_scenes
     from terraflow.training.pixel.model import train_pixel_model
 
-    refuse_options("the pixel model", init=init not in (None, "none", "terramind"))
+    if task == "risk":
+        raise UserError("A risk map needs scenes and an image model. Give scenes, with --model tiny or larger.")
+    refuse_options(
+        "the pixel model", init=init not in (None, "none", "terramind"), **settings.model_dump(include=FOR_IMAGES)
+    )
     job = Job(settings, task == "regress", as_history(history), as_mask(mask, settings.mask.codes), options.seed)
     if table is None:
         scenes = open_scenes(origins, selection)

@@ -22,14 +22,15 @@ class LabelIndex:
     counts: np.ndarray
 
 
-def index_labels(labels: Labels, grid: GeoBox) -> LabelIndex:
+def index_labels(labels: Labels, grid: GeoBox, measures: bool = False) -> LabelIndex:
+    """Values all count as the class 0."""
     parts = [(np.zeros(0, np.int64),) * 4]
     for top, left, block in blocks(grid, 128 * CELL):
         if not overlap(block, labels.grid):
             continue
         codes = labels.read(block)
         rows, columns = np.nonzero(~np.isnan(codes))
-        labelled = codes[rows, columns]
+        labelled = np.zeros(len(rows)) if measures else codes[rows, columns]
         classes = np.unique(labelled)
         require_within_limit(len(classes), "classes", labels.path)
         shape = (-(-block.height // CELL), -(-block.width // CELL), max(len(classes), 1))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 from terraflow.data.formats import PARQUET, RASTER_FILES, SHEETS, VECTORS, WORKBOOKS, is_cube, is_table, is_xarray
 from terraflow.data.grid import find_places, overlap
@@ -21,6 +21,7 @@ from terraflow.settings import Settings
 
 # A path, a (Geo)DataFrame or an xarray object.
 LabelSource = AnyPath | Any
+L = TypeVar("L", bound=Labels)
 
 # Other files in a folder of labels are more likely legends or notes.
 IN_FOLDERS = (*RASTER_FILES, *PARQUET, ".gpkg", ".shp", ".geojson", ".fgb", ".kml")
@@ -87,7 +88,7 @@ def label_files(source: Path) -> list[Path]:
     return files
 
 
-def with_years(files: Sequence[Labels], expected: bool = False) -> Sequence[Labels]:
+def with_years(files: Sequence[L], expected: bool = False) -> Sequence[L]:
     """Numbers in files' names are years if that is `expected`, or if two files of one ground differ in them."""
     named = [max(years_in(each.path), default=0) for each in files]
     if len(set(named)) > 1:

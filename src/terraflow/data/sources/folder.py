@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from terraflow.data.formats import RASTER_FILES, is_cube
@@ -101,10 +102,17 @@ def _add_raster(
         images = split_stack(raster, series, planes)
         beside = {file.relative.with_name(path.name).as_posix() for path in lists}
         survey.left_out |= dict.fromkeys(beside & survey.left_out.keys(), why.DATES)
+    elif survey.selection.before_event and not all(map(survey.selection.in_period, _days_in(file.path))):
+        return why.OUT_OF_PERIOD
     else:
         images = [Image(file.name, raster, dict(enumerate(raster.descriptions, start=1)))]
     survey.add_images(file.relative.as_posix(), images)
     return None
+
+
+def _days_in(path: Path) -> list[datetime]:
+    """A composite is named for its first and last day. A stamp with a time of day may be that of its processing."""
+    return [time for time in timestamps(path.stem) if time.time() == datetime.min.time()]
 
 
 def _add_cube(survey: Survey, file: _File, alone: bool) -> None:

@@ -44,6 +44,9 @@ class Selection:
     labels: Collection[Path] = ()  # each as given, or within the scene
     label_variable: str = ""  # of xarray labels, which may be a part of the data
     description: Description = field(default_factory=Description)  # for what `scene.yaml` does not describe
+    before_event: bool = False  # each scene ends on the eve of its event
+    dates: int | None = None  # the most of each modality
+    shuffle_dates: bool = False
 
     def in_period(self, time: datetime | None) -> bool:
         return time is None or (self.start or date.min) <= time.date() <= (self.end or date.max)

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +74,8 @@ def _open(origin: Origin, selection: Selection, number: int) -> tuple[list[Scene
     folder = path if is_folder else path.parent if path is origin else None
     own = read_yaml(Description, path) if is_yaml else read_description(path if is_folder else None)
     stated = statements(selection.description, own)
+    if selection.before_event:
+        selection = _before_event(selection, own, path)
     survey, area = Survey(stated, selection), None
     if search := own.stac or selection.description.stac:
         area = survey.add_catalogue(search, folder or Path())
@@ -89,9 +93,21 @@ def _open(origin: Origin, selection: Selection, number: int) -> tuple[list[Scene
     for chip, members in split_into_scenes(path, images, by_chip).items():
         refuse_mixtures(members, stated)
         layers, bands_left_out = assemble(members, stated, area)
+        layers = {name: layer.thinned(selection.dates) for name, layer in layers.items()}
+        if selection.shuffle_dates:
+            layers = {name: layer.shuffled() for name, layer in layers.items()}
         left_out = bands_left_out if scenes else survey.left_out | bands_left_out
         scenes.append(Scene(chip or name, path / "*" / chip if chip else path, folder, layers, left_out, area))
     return scenes, survey.modalities
+
+
+def _before_event(selection: Selection, own: Description, path: Path) -> Selection:
+    if not (events := [each.event_date for each in (own, selection.description) if each.event_date]):
+        raise UserError(
+            f"A risk map may use only what was seen before the event, and {path} has no event date. Give --event-date "
+            f"(tomorrow, for a forecast), or write in its {SCENE_FILE}:  event_date: 2020-01-15"
+        )
+    return replace(selection, end=min(selection.end or date.max, min(events) - timedelta(1)))
 
 
 def _refuse_absent(source: object, description: Description, found: set[str]) -> None:
