@@ -49,7 +49,7 @@ def test_a_corrupt_shard_is_named_and_counted_and_the_rest_trains(root, tmp_path
     broken.unlink()
     for path in copy.glob("train/S2L2A/*[13].*"):
         path.write_bytes(path.read_bytes()[:5000])
-    with pytest.raises(UserError, match="does not exist|can't be read"):
+    with pytest.raises(UserError, match=r"does not exist|can't be read"):
         terraflow.pretrain(copy, tmp_path / "model", init="none", config={"pretraining": QUICK})
 
 

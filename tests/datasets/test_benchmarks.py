@@ -1,0 +1,80 @@
+import json
+from functools import partial
+
+import pytest
+
+import terraflow
+from terraflow import UserError
+from terraflow.datasets.experiments import EXPERIMENTS
+from terraflow.training.search import search
+from terraflow.verbs import image_benchmark
+from tests.datasets import downloads
+
+GENERATED = {
+    "kuro-siwo": downloads.kuro_siwo_geobench,
+    "kuro-siwo-original": downloads.kuro_siwo,
+    "kuro-siwo-risk": downloads.kuro_siwo,
+    "pastis-original": downloads.pastis,
+    "impactmesh-flood": partial(downloads.impactmesh, disaster="flood", codes=(0, 1, 2, -1)),
+    "impactmesh-fire": partial(downloads.impactmesh, disaster="fire"),
+    "multicrop": downloads.multicrop,
+}
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_each_benchmark_runs_in_its_quick_setting(name, tmp_path, request):
+    root = tmp_path if name in GENERATED else request.getfixturevalue("real_data") / "geobench2"
+    GENERATED.get(name, lambda _: None)(root)
+    results = terraflow.benchmark(name, root, quick=True, out=tmp_path / "out", config={"batch_size": 2})
+    measured = results["measured"]["ours"]
+    assert all(len(each["runs"]) == 2 and each["std"] >= 0 for each in measured.values())
+    assert all(figures.keys() <= measured.keys() for figures in results["paper"].values())
+
+
+def test_the_search_is_rerun_with_more_seeds_and_a_stopped_benchmark_resumes(tmp_path, run, monkeypatch):
+    downloads.kuro_siwo_geobench(tmp_path)
+    arguments = ["benchmark", "kuro-siwo", "--root", tmp_path, "--out", tmp_path / "out", "--quick"]
+    with monkeypatch.context() as patch:
+        patch.setattr(image_benchmark, "evaluate", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run(*arguments)
+    status, printed, progress = run(*arguments)
+    assert (status, progress.count("Kept epoch"), progress.count("Trial")) == (0, 1, 0)
+    assert "the paper's figure for TerraFlow-Base-TDS" in printed
+    first, second = (json.loads(path.read_text())["chosen"] for path in tmp_path.glob("out/*/run-*/result.json"))
+    assert first == second
+    assert run(*arguments)[1:] == (printed, "\nours\n")
+
+
+def test_each_sweep_changes_what_it_names(tmp_path, monkeypatch):
+    downloads.impactmesh(tmp_path, "fire")
+    runs = []
+
+    def score(self, variant, settings, seed):
+        runs.append(variant)
+        return {"scores": {"F1 %": seed}}
+
+    monkeypatch.setattr(image_benchmark.ImageBenchmark, "_score", score)
+    sweep = partial(terraflow.benchmark, "impactmesh-fire", tmp_path, init="mine")
+    counts = {"weights": 3, "fusion": 2, "modalities": 11, "dates": 2, "shuffle": 2, "subsampling": 5, "loss": 2}
+    for name, count in counts.items():
+        runs.clear()
+        measured = sweep(sweep=name)["measured"]
+        assert len(measured) == len(set(map(repr, runs))) == count
+        assert all(each == {"F1 %": {"mean": 1, "std": 1, "runs": [0, 1, 2]}} for each in measured.values())
+    with pytest.raises(UserError, match="Choose from weights"):
+        sweep(sweep="colours")
+    times = sweep(sweep="runtime", quick=True)["measured"]
+    assert list(times) == ["1 dates", "2 dates"]
+
+
+def test_the_search_finds_a_minimum_and_repeats_itself():
+    def tried(seed):
+        trials = []
+        best = search(lambda rate, batch: trials.append((rate, batch)) or abs(rate / 1e-4 - 1) + batch / 100, 16, seed)
+        return best, trials
+
+    (rate, _), trials = tried(0)
+    assert 5e-5 < rate < 2e-4
+    assert len(trials) == 16
+    assert tried(0)[1] == trials != tried(1)[1]
