@@ -8,7 +8,7 @@ demo: .venv/ready
 	$(BIN)/terraflow demo
 
 test: .venv/ready
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -21,16 +21,24 @@ bench: .venv/ready .venv-peer/ready
 	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python
 	$(BIN)/python -m benchmarks.pixels
 	$(BIN)/python -m benchmarks.inspection
+	$(BIN)/python -m benchmarks.pretraining_speed
 
 accuracy: .venv/ready
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.crops
+	$(BIN)/python -m benchmarks.risk_and_values
+	$(BIN)/python -m benchmarks.ablations
+	$(BIN)/python -m benchmarks.pretraining
 
 # make parity SIZE=base CHECKPOINT=TerraMind_v1_base.pt
 parity: .venv/ready .venv-peer/ready
 	mkdir -p out
 	.venv-peer/bin/python tools/parity.py record out/parity.npz --size $(SIZE) $(if $(CHECKPOINT),--checkpoint "$(CHECKPOINT)")
 	$(BIN)/python tools/parity.py check out/parity.npz $(if $(CHECKPOINT),--checkpoint "$(CHECKPOINT)")
+	for part in tiny base S2L2A LULC; do \
+		.venv-peer/bin/python -m tools.pretraining_parity record out/parity.npz --part $$part && \
+		$(BIN)/python -m tools.pretraining_parity check out/parity.npz || exit 1; \
+	done
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

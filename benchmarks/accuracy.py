@@ -13,9 +13,17 @@ import terraflow
 from benchmarks.timing import processor
 
 
+def _scenes(folder):
+    test = sorted(folder.glob("test/*"))
+    return sorted(folder.glob("train/*")), "labels.tif", test, [scene / "labels.tif" for scene in test]
+
+
 def floods(root):
-    test = sorted(root.glob("floods/test/*"))
-    return sorted(root.glob("floods/train/*")), "labels.tif", test, [scene / "labels.tif" for scene in test]
+    return _scenes(root / "floods")
+
+
+def crop_yield(root):
+    return _scenes(root / "yield")
 
 
 def slovenia(root):

@@ -17,7 +17,7 @@ from terraflow.training.pretraining.stream import Places
 BUDGET_SHARE = 128 / 196
 PASSES = 30
 FEWEST_TOKENS = 10**6
-MOST_TOKENS = {"cpu": 8 * 10**6, "cuda": 5 * 10**9}
+MOST_TOKENS = {"cpu": 4 * 10**6, "cuda": 5 * 10**9}
 TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**16}
 EPOCHS = 20
 MOST_STEPS_PER_EPOCH = 1000
@@ -47,8 +47,8 @@ def make_plan(settings: PretrainingSettings, size: SizeName, masker: Masker, pla
     dates = np.concatenate([places.shards[unit[0, 0]].column("dates")[unit[:, 1]] for unit in places.units])
     per_sample = (masker.inputs_per_date + masker.targets_per_date) * float(dates.clip(1, settings.dates).mean())
     # A long series holds many samples.
-    per_pass = per_sample * float((dates / settings.dates).clip(min=1).sum()) / settings.views
-    tokens = settings.tokens or min(max(PASSES * settings.views * per_pass, FEWEST_TOKENS), MOST_TOKENS[device])
+    per_pass = per_sample * float((dates / settings.dates).clip(min=1).sum())
+    tokens = settings.tokens or min(max(PASSES * per_pass, FEWEST_TOKENS), MOST_TOKENS[device])
 
     fitting = settings.device_batch_size or max(round(TOKENS_PER_PASS[device] / per_sample), 2)
     share, rest = divmod(settings.batch_size or fitting * processes, processes)
