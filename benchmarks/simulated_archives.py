@@ -22,13 +22,17 @@ RADAR_LAG = np.timedelta64(3, "D")
 
 
 def cycling_scenes(count, side=64, dates=8, seed=0):
-    """Fields that circle through two bands in PERIOD days, each from a phase of its own: only the gap tells how far."""
+    """Half of the fields circle through two bands in PERIOD days, each from its own phase: only the gap tells how far.
+
+    The others stay as they are, nearer the centre, so that copying a date is worth something.
+    """
     random, scenes = np.random.default_rng(seed), []
     for number in range(count):
         days = np.sort(random.choice(PERIOD, dates, replace=False))
-        phases = np.kron(random.random((side // 32, side // 32)), np.ones((32, 32)))
-        angles = 2 * np.pi * (phases + days[:, None, None] / PERIOD)
-        values = 0.5 + 0.3 * np.stack([np.cos(angles), np.sin(angles)]) + random.normal(0, 0.02, (2, *angles.shape))
+        phases, lots = np.kron(random.random((2, side // 32, side // 32)), np.ones((32, 32)))
+        moves = lots < 0.5
+        angles = 2 * np.pi * (phases + moves * days[:, None, None] / PERIOD)
+        values = 0.5 + (0.15 + 0.15 * moves) * np.stack([np.cos(angles), np.sin(angles)]) + random.normal(0, 0.02, (2, *angles.shape))
         west, first = 400_000 + 20 * side * number, date(2020, 1, 1) + timedelta(int(random.integers(365)))
         grid = GeoBox.from_bbox((west, 5_000_000, west + 10 * side, 5_000_000 + 10 * side), "EPSG:32632", resolution=10)
         coordinates = xr_coords(grid) | {"time": np.datetime64(first, "ns") + days.astype("m8[D]")}

@@ -123,6 +123,12 @@ class Settings(Strict):
     mask: MaskSettings = MaskSettings()
     legacy: LegacySettings | None = None
 
+    @model_validator(mode="after")
+    def _search_or_state(self) -> Self:
+        if self.trials and (self.learning_rate or self.batch_size):
+            raise ValueError("`trials` searches for the learning_rate and the batch_size. Remove it, or remove them")
+        return self
+
 
 RECIPES = Path(__file__).with_name("recipes")
 FOR_PREDICTION = {"data", "table", "labels", "precision", "history", "mask", "no_crop", "legacy", "risk"}

@@ -1,6 +1,7 @@
 import json
 from functools import partial
 
+import numpy as np
 import pytest
 
 import terraflow
@@ -9,6 +10,7 @@ from terraflow.datasets.experiments import EXPERIMENTS
 from terraflow.training.search import search
 from terraflow.verbs import image_benchmark
 from tests.datasets import downloads
+from tests.scenes import write
 
 GENERATED = {
     "kuro-siwo": downloads.kuro_siwo_geobench,
@@ -52,8 +54,9 @@ def test_each_sweep_changes_what_it_names(tmp_path, monkeypatch):
 
     def score(self, variant, settings, seed):
         runs.append(variant)
-        return {"scores": {"F1 %": seed}}
+        return {"scores": {"F1 %": seed}, "chosen": {"learning_rate": 1, "batch_size": 8}}
 
+    monkeypatch.setattr(image_benchmark, "starting_weights", lambda *_: None)
     monkeypatch.setattr(image_benchmark.ImageBenchmark, "_score", score)
     sweep = partial(terraflow.benchmark, "impactmesh-fire", tmp_path, init="mine")
     counts = {"weights": 3, "fusion": 2, "modalities": 11, "dates": 2, "shuffle": 2, "subsampling": 5, "loss": 2}
@@ -66,6 +69,16 @@ def test_each_sweep_changes_what_it_names(tmp_path, monkeypatch):
         sweep(sweep="colours")
     times = sweep(sweep="runtime", quick=True)["measured"]
     assert list(times) == ["1 dates", "2 dates"]
+
+
+def test_quick_risk_skips_chips_without_the_disaster_and_a_subset_skips_those_without_its_modality(tmp_path, capsys):
+    downloads.impactmesh(tmp_path, "fire")
+    write(next(tmp_path.glob("data/DEM/EMSR500*")), np.full((32, 32), -9999, "i2"))
+    terraflow.benchmark("impactmesh-fire", tmp_path, quick=True, out=tmp_path / "a", config={"modalities": ["DEM"]})
+    assert "Left out 1 of 2 train scenes" in capsys.readouterr().err
+    write(next(tmp_path.glob("data/MASK/EMSR400*")), np.zeros((32, 32), "i1"))
+    with pytest.raises(UserError, match="none to test on"):
+        terraflow.benchmark("impactmesh-fire", tmp_path, quick=True, out=tmp_path / "a")
 
 
 def test_the_search_finds_a_minimum_and_repeats_itself():

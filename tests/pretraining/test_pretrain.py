@@ -7,13 +7,14 @@ from torch.testing import assert_close
 
 import terraflow
 from terraflow.data.corpus import corpus_of
+from terraflow.data.grid import overlap
 from terraflow.models.folder import load_folder, load_model
 from terraflow.models.preparation import prepare as prepare_windows
 from terraflow.nn.predictor import modality_loss
 from terraflow.settings import PretrainingSettings
 from terraflow.training.pretraining.model import prepare
 from terraflow.training.pretraining.stream import Stream
-from tests.scenes import chequered, scene_at, snapshot, write
+from tests.scenes import WEST, chequered, scene_at, snapshot, write
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +84,18 @@ def test_a_batch_depends_on_its_number_alone_and_an_epoch_reads_every_place(job,
         assert len(stream._read) == 1
         places |= stream._read.keys()
     assert len(places) == len(job.training.units)
+
+
+@pytest.mark.parametrize("shift", [0, 130])
+def test_ground_that_validates_trains_in_no_scene(tmp_path, shift):
+    for year in range(3):
+        chequered(tmp_path / str(year), 128, 128, west=WEST + shift * year)
+    corpus = corpus_of([scene_at(folder) for folder in sorted(tmp_path.iterdir())], None, 64)
+    training, validation = (
+        [grid for shard in side for grid in shard.grids] for side in (corpus.training, corpus.validation)
+    )
+    assert len(training) > len(validation) > 0
+    assert not any(overlap(first, second) for first in training for second in validation)
 
 
 def test_train_starts_from_it_with_its_statistics_and_window(pretrained, tmp_path):

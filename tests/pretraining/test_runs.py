@@ -24,6 +24,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(scene, quick, co
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("epoch 1/"))
         process.kill()
+    (scene / "S1GRD/2021-05-20.tif").touch()
     terraflow.pretrain(scene, tmp_path / "model", init="none", config=quick())
     progress = capsys.readouterr().err
     assert "epoch 1/" not in progress

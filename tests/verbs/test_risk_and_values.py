@@ -65,7 +65,9 @@ def test_a_risk_map_is_a_probability_and_its_scores_agree_with_scikit_learn(risk
 
 def test_nothing_from_the_event_on_reaches_the_map(risk_model, tmp_path):
     flood_plain(scene := tmp_path / "scene", seed=1)
-    shutil.copy(scene / f"S2L2A/{EVENT}.tif", scene / "S2L2A/2021-06-01_2021-06-30.tif")
+    for composite in ("2021-06-01_2021-06-30.tif", "20210602T000000_20210630T235959.tif"):
+        shutil.copy(scene / f"S2L2A/{EVENT}.tif", scene / "S2L2A" / composite)
+    (scene / "S2L2A/2021-07-01_2021-07-31.tif").write_bytes(b"never opened")
 
     def mapped(**options):
         return read(terraflow.predict(risk_model, scene, tmp_path / "map.tif", config=EXACT, **options)[0])
@@ -76,9 +78,16 @@ def test_nothing_from_the_event_on_reaches_the_map(risk_model, tmp_path):
         mapped()
     (scene / "scene.yaml").write_text(f"event_date: {EVENT}")
     assert np.array_equal(first, mapped(event_date="2021-06-11"))
-    for path in scene.glob("S2L2A/2021-06*"):
+    for path in set(scene.glob("S2L2A/*")) - {scene / "S2L2A/2021-05-01.tif"}:
         path.unlink()
     assert np.array_equal(first, mapped())
+
+
+def test_a_composites_folder_and_a_nested_scenes_event_date_count(tmp_path):
+    for name in ("2020-01-02.tif", "2020-01-03_2020-01-31/composite.tif", "2020-01-10.tif"):
+        write(tmp_path / "a/NDVI" / name, np.ones((4, 4), "float32"))
+    (tmp_path / "a/scene.yaml").write_text("event_date: 2020-01-05")
+    assert [day.day for day in scene_at(tmp_path, before_event=True).dates] == [2]
 
 
 def test_a_relative_dem_ignores_the_height_above_the_sea(risk_model, tmp_path):

@@ -28,7 +28,8 @@ def risk_tally(maps: Sequence[Labels], pieces: Iterable[Piece], legend: Legend, 
             seen.update(names.values())
             hit = np.isin(truth, [code for code, name in names.items() if name == disaster])
             tally.add({year: (np.where(np.isnan(truth), np.nan, hit), mapped)})
-    if tally and (disaster not in seen if stated else not seen <= known):
+    as_in_training = seen | {disaster} <= known
+    if tally and not as_in_training and not (stated and disaster in seen):
         raise UserError(
             f"The labels have the classes {listing(sorted(seen))}, and {maps[0].path} is the risk of {tag['disaster']} "
             f"among {listing(tag['classes'])}. Name the labels' own class in --config:  risk: {{disaster: ...}}"

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from terraflow.data.grid import at_pixel_size, find_places, part, pixel_size
+from terraflow.data.grid import at_pixel_size, find_places, neighbours, part, pixel_size
 from terraflow.data.layout import layout_of
 from terraflow.data.observations import Sample
 from terraflow.data.scene import Bands, Scene
@@ -23,6 +23,7 @@ PLACES_PER_SHARD = 64
 ENOUGH_PLACES = 20
 VALIDATION_SHARE = 0.1
 MOST_VALIDATION_PLACES = 256
+TRAINS, VALIDATES, UNUSED = range(3)
 
 
 class Shard(Protocol):
@@ -89,16 +90,21 @@ def corpus_of(scenes: Sequence[Scene], window: int | None, largest_window: int) 
     window = window or max(min(largest_window, side, usual) // 32 * 32, 32)
     side = max(side, window)
     places = [_squares(grid, side) for grid in grids]
-    held_out, split = _held_out(grids, [len(own) for own in places], scenes[0])
+    roles, split = _roles(grids, places)
+    if not (roles == TRAINS).any():
+        raise UserError(f"{scenes[0].path} is too small to hold a part of it out for validation. Give a larger area.")
 
-    shards: dict[bool, list[Shard]] = {False: [], True: []}
-    for scene, own, flags in zip(scenes, places, held_out, strict=True):
-        for flag, found in shards.items():
-            members = [own[place] for place in np.flatnonzero(flags == flag)]
+    shards: dict[int, list[Shard]] = {TRAINS: [], VALIDATES: []}
+    by_scene = np.split(roles, np.cumsum([len(own) for own in places])[:-1])
+    for scene, own, own_roles in zip(scenes, places, by_scene, strict=True):
+        for role, found in shards.items():
+            members = [own[place] for place in np.flatnonzero(own_roles == role)]
             for start in range(0, len(members), PLACES_PER_SHARD):
                 found.append(SceneShard(scene, bands, members[start : start + PLACES_PER_SHARD]))
     kinds = {name: layer.kind for scene in scenes for name, layer in scene.layers.items()}
-    return Corpus(shards[False], shards[True], bands, static, kinds, metres, window, side**2 * bytes_per_pixel, split)
+    return Corpus(
+        shards[TRAINS], shards[VALIDATES], bands, static, kinds, metres, window, side**2 * bytes_per_pixel, split
+    )
 
 
 def _squares(grid: GeoBox, side: int) -> list[GeoBox]:
@@ -108,14 +114,18 @@ def _squares(grid: GeoBox, side: int) -> list[GeoBox]:
     return [part(grid, top, left, height, width) for (top, height), (left, width) in product(*spans)]
 
 
-def _held_out(grids: Sequence[GeoBox], counts: Sequence[int], scene: Scene) -> tuple[list[np.ndarray], str]:
-    if sum(counts) < 2:
-        raise UserError(f"{scene.path} is too small to hold a part of it out for validation. Give more imagery.")
-    # Scenes that overlap count as one.
-    units, unit = np.repeat(find_places(grids), counts), "scenes"
-    if units.max() + 1 < ENOUGH_SCENES:
-        units, unit = np.arange(sum(counts)), "blocks"
+def _roles(grids: Sequence[GeoBox], places: Sequence[Sequence[GeoBox]]) -> tuple[np.ndarray, str]:
+    """Ground that validates never trains, in any scene."""
+    areas, squares = find_places(grids), [square for own in places for square in own]
+    units, unit = np.repeat(areas, [len(own) for own in places]), "scenes"
+    if areas.max() + 1 < ENOUGH_SCENES:
+        numbers = {square: number for number, square in enumerate(dict.fromkeys(squares))}
+        units, unit = np.array([numbers[square] for square in squares]), "blocks"
     total = int(units.max()) + 1
     amount = max(1, round(total * min(VALIDATION_SHARE, MOST_VALIDATION_PLACES / len(units))))
-    chosen = np.random.default_rng(0).choice(total, amount, replace=False)
-    return np.split(np.isin(units, chosen), np.cumsum(counts)[:-1]), f"{amount} of {total} {unit}"
+    held_out = np.isin(units, np.random.default_rng(0).choice(total, amount, replace=False))
+    roles = np.full(len(squares), TRAINS)
+    if unit == "blocks" and areas.max() + 1 < len(grids):
+        first, second = neighbours(squares)
+        roles[second[held_out[first]]] = UNUSED
+    return np.where(held_out, VALIDATES, roles), f"{amount} of {total} {unit}"

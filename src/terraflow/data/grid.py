@@ -100,11 +100,16 @@ def covered(grid: GeoBox, by: Sequence[GeoBox]) -> bool:
 def find_places(grids: Sequence[GeoBox], margin: float = 0) -> np.ndarray:
     """A number for each grid, shared by those that overlap or lie within `margin` times their own size."""
     distinct = {grid: index for index, grid in enumerate(dict.fromkeys(grids))}
-    outlines = [footprint(grid, grid).to_crs("EPSG:4326").geom for grid in distinct]
-    grown = shapely.buffer(outlines, margin * np.sqrt(shapely.area(outlines)))
-    pairs = shapely.STRtree(outlines).query(grown, predicate="intersects")
+    pairs = neighbours(list(distinct), margin)
     graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(distinct),) * 2)
     return np.asarray(connected_components(graph)[1][[distinct[grid] for grid in grids]])
+
+
+def neighbours(grids: Sequence[GeoBox], margin: float = 0) -> np.ndarray:
+    """Two rows with the positions of each pair that overlaps, or lies within the margin."""
+    outlines = [footprint(grid, grid).to_crs("EPSG:4326").geom for grid in grids]
+    grown = shapely.buffer(outlines, margin * np.sqrt(shapely.area(outlines)))
+    return np.asarray(shapely.STRtree(outlines).query(grown, predicate="intersects"))
 
 
 def whereabouts(grid: GeoBox) -> str:

@@ -5,7 +5,8 @@ import json
 import shutil
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -65,6 +66,18 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Few:
+    """So many chips of each split: for risk, ones with both hit and spared ground."""
+
+    count: int
+    disaster: str | None
+
+    def takes(self, labels: np.ndarray) -> bool:
+        codes = {f"{code:g}" for code in np.unique(labels[~np.isnan(labels)])}
+        return self.disaster is None or {self.disaster} < codes
+
+
+@dataclass(frozen=True)
 class Origin:
     """What a download holds, and where it is from."""
 
@@ -92,18 +105,19 @@ def without(values: np.ndarray, *codes: float) -> np.ndarray:
     return np.where(np.isin(values, codes), np.nan, values).astype(np.float32)
 
 
-def write_scenes(entries: Sequence[Entry], out: Path, metres: int, variant: object, most: int | None) -> Path:
-    """Returns a folder with `train`, `validation` and `test`, of `most` scenes each. A stopped call goes on."""
+def write_scenes(entries: Sequence[Entry], out: Path, metres: int, variant: object, few: Few | None) -> Path:
+    """Returns a folder with `train`, `validation` and `test`. A stopped call goes on."""
     files = sorted({path for entry in entries for path in entry.files})
     names = [(entry.name, entry.split) for entry in entries]
-    folder = out / f"scenes-{fingerprint(list(map(file_version, files)), names, variant, most)}"
+    folder = out / f"scenes-{fingerprint(list(map(file_version, files)), names, variant, few)}"
     if (folder / ".whole").exists():
         return folder
     counts = dict.fromkeys(SPLITS, 0)
     with progress_bar() as bar:
         for number, entry in enumerate(bar.track(entries, description="Writing scenes")):
             scene = folder / entry.split / f"{number:06}"
-            if counts[entry.split] != most and (scene.exists() or _write(entry, scene, number, metres)):
+            full = few and counts[entry.split] == few.count
+            if not full and (scene.exists() or _write(entry, scene, number, metres, few)):
                 counts[entry.split] += 1
     if not counts["train"] or not counts["test"]:
         raise UserError(f"{files[0].parent} has no usable sample to train on, or none to test on. Download all of it.")
@@ -111,16 +125,22 @@ def write_scenes(entries: Sequence[Entry], out: Path, metres: int, variant: obje
     return folder
 
 
-def _write(entry: Entry, scene: Path, number: int, metres: int) -> bool:
+@contextmanager
+def reading(entry: Entry) -> Iterator[None]:
     try:
-        chip = entry.read()
+        yield
     except UserError:
         raise
     except (OSError, EOFError, LookupError, RuntimeError, ValueError, zipfile.BadZipFile) as error:
         raise UserError(
             f"The sample {entry.name} can't be read from {listing(entry.files, 3)}: {error}. Download it again."
         ) from error
-    if chip is None or np.isnan(chip.labels).all():
+
+
+def _write(entry: Entry, scene: Path, number: int, metres: int, few: Few | None) -> bool:
+    with reading(entry):
+        chip = entry.read()
+    if chip is None or np.isnan(chip.labels).all() or (few and not few.takes(chip.labels)):
         return False
     # Many datasets have no coordinates, and others overlap, so each chip gets a nominal place of its own.
     row, column = divmod(number, PER_ROW)

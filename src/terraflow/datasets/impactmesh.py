@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from terraflow.data.sensors import usual_bands
-from terraflow.datasets.chips import Chip, Entry, Origin, Stack, read_tiff, without
+from terraflow.datasets.chips import Chip, Entry, Origin, Stack, read_tiff, reading, without
 from terraflow.datasets.zipped_zarr import ZippedZarr
 from terraflow.errors import UserError
 
@@ -42,7 +42,8 @@ def flood_class(root: Path) -> str:
     """The current masks have 1 for permanent water and 2 for flood. The earlier ones, named alike, have 1 for flood."""
     with_water = 0
     for entry in entries(root, 2, "flood"):
-        highest = read_tiff(entry.files[-1]).max()
+        with reading(entry):
+            highest = read_tiff(entry.files[-1]).max()
         if highest == 2:
             return "2"
         with_water += highest == 1

@@ -79,10 +79,10 @@ class _Files:
         return str(self.files[0][1].parents[1] / "*" / self.files[0][1].name)
 
     def version(self) -> object:
-        stats = ((name, path.name, path.stat()) for name, path in self.files if path.exists())
-        return [(name, file, stat.st_size, stat.st_mtime_ns) for name, file, stat in stats]
+        """Without the time of change, which every copy to a node's disk would renew."""
+        return [(name, path.name, path.stat().st_size) for name, path in self.files if path.exists()]
 
-    def _require_same_places(self, keys: Collection[tuple[str, ...]]) -> None:
+    def require_same_places(self, keys: Collection[tuple[str, ...]]) -> None:
         if len(set(keys)) > 1 or not all(keys):
             raise UserError(f"The files {self.name} do not hold the same places. Download them again.")
 
@@ -97,7 +97,7 @@ class TarShard(_Files):
                 members = sorted((each for each in archive if each.name.endswith(".zip")), key=lambda each: each.name)
             spans.append(np.array([(member.offset_data, member.size) for member in members]))
             keys.append(tuple(Path(member.name).name for member in members))
-        self._require_same_places(keys)
+        self.require_same_places(keys)
         return spans
 
     def __len__(self) -> int:
@@ -131,6 +131,7 @@ class _Part:
 
 @lru_cache(maxsize=1)
 def _chunk(shard: ChunkShard) -> dict[str, _Part]:
+    _chunk.cache_clear()  # or two would be in memory at once
     parts, keys = {}, []
     for name, path in shard.files:
         with _reading(path):
@@ -140,7 +141,7 @@ def _chunk(shard: ChunkShard) -> dict[str, _Part]:
         if name in SENTINEL_2:
             # Only this packaging still has the offset in its pixels.
             np.subtract(parts[name].values, OFFSET, out=parts[name].values, casting="unsafe")
-    shard._require_same_places(keys)
+    shard.require_same_places(keys)
     return parts
 
 

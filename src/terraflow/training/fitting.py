@@ -33,8 +33,7 @@ def fit(network: Segmenter, task: Task, ground: Ground, checkpoint: Path, exact:
         "generator": torch.Generator(),
     }
     training = DataLoader(TrainingWindows(ground, plan.window, plan.seed), sampler=_Epochs(module), **options)
-    as_in_training = plan.steps_per_epoch * plan.batch_size * plan.window**2
-    validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed, as_in_training // 2), **options)
+    validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed, plan.validation_pixels), **options)
     run(module, training, validation, checkpoint, exact)
     network.cpu().load_state_dict(module.record.best_weights)
     return module.record

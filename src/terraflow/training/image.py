@@ -59,7 +59,7 @@ def train_image_model(
     ground = survey_ground(scenes, own, settings.validation_share, job.seed, job.task == "regress", settings.validation)
     if absent := [name for name in settings.modalities or () if modality_name(name) not in ground.bands]:
         raise UserError(f"No labelled scene has {listing(absent)}. Correct `modalities` in the config.")
-    pretrained = _starting_weights(job.init, job.size)
+    pretrained = starting_weights(job.init, job.size)
     if pretrained and (new := ground.bands.keys() - pretrained.modalities.keys()):
         note(f"The pretrained weights know {listing(pretrained.modalities)}. New to them: {listing(sorted(new))}.")
 
@@ -110,7 +110,7 @@ def train_image_model(
     note(f"Kept epoch {record.best_epoch}, with a validation {task.title} of {record.best_scores[task.measure]:.3f}.")
 
 
-def _starting_weights(init: AnyPath | None, size: SizeName | None) -> Pretrained | None:
+def starting_weights(init: AnyPath | None, size: SizeName | None) -> Pretrained | None:
     if init is None or init == "none":
         return None
     weights = find_pretrained(f"terramind_v1_{size or 'tiny'}" if init == "terramind" else init)

@@ -22,6 +22,7 @@ class Plan:
     concat_dates: int | None
     batch_size: int
     steps_per_epoch: int
+    validation_pixels: int
     epochs: int
     patience: int
     learning_rate: float
@@ -51,6 +52,7 @@ def make_plan(
         concat_dates=min(settings.concat_dates, max(longest, 1)) if pooling == "concat" else None,
         batch_size=batch_size,
         steps_per_epoch=min(max(math.ceil(area / (batch_size * window**2)), 16), settings.most_steps_per_epoch),
+        validation_pixels=min(area, settings.most_steps_per_epoch * PIXELS_PER_BATCH) // 2,
         epochs=epochs,
         patience=settings.patience or max(10, epochs // 3),
         learning_rate=settings.learning_rate or 6e-4,

@@ -16,7 +16,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch.multiprocessing.spawn import ProcessRaisedException
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 from torchmetrics import MeanMetric
 
 from terraflow.errors import UserError
@@ -143,14 +143,21 @@ def _plain_endings() -> Iterator[None]:
     except SystemExit as stop:
         note("Stopped. The same command resumes.")
         raise SystemExit(128 + signal.SIGTERM) if isinstance(stop, SIGTERMException) else KeyboardInterrupt from None
-    except (UserError, ProcessRaisedException) as error:
-        if isinstance(error, Diverged) or "Diverged: " in str(error):
+    except ProcessExitedException as error:
+        raise UserError(f"Training stopped, as {error}. Was memory short? The same command resumes.") from None
+    except (UserError, torch.OutOfMemoryError, ProcessRaisedException) as error:
+        # What another process raised arrives as text.
+        text = f"{type(error).__name__}: {error}"
+        if "Diverged: " in text:
             raise Diverged from None
-        if isinstance(error, UserError) or "UserError: " in str(error):
-            raise UserError(str(error).rpartition("UserError: ")[2].strip()) from None
+        if "UserError: " in text:
+            raise UserError(text.rpartition("UserError: ")[2].strip()) from None
+        if "OutOfMemoryError: " in text:
+            raise UserError(
+                "The GPU is out of memory. In --config, set a smaller window, or batch_size (device_batch_size for "
+                "pretraining)."
+            ) from error
         raise
-    except torch.OutOfMemoryError as error:
-        raise UserError("The GPU is out of memory. Set a smaller batch_size or window in --config.") from error
 
 
 @contextmanager

@@ -10,15 +10,17 @@ from statistics import mean, stdev
 from typing import Any
 
 from terraflow.data.raster_file import file_version
-from terraflow.datasets.chips import SPLITS, write_scenes
+from terraflow.datasets.chips import SPLITS, Few, write_scenes
 from terraflow.datasets.experiments import Experiment
 from terraflow.errors import UserError, listing
 from terraflow.fingerprint import fingerprint
 from terraflow.models.folder import CONFIG, WEIGHTS
 from terraflow.models.runtime import seconds_by_dates
 from terraflow.progress import note
-from terraflow.settings import Config, read_settings
+from terraflow.schema import Strict, validated
+from terraflow.settings import Config, SizeName, read_settings
 from terraflow.staging import remembered
+from terraflow.training.image import starting_weights
 from terraflow.verbs.evaluate import evaluate
 from terraflow.verbs.predict import predict
 from terraflow.verbs.train import train
@@ -28,6 +30,10 @@ PROTOCOL = {"jitter": 0, "dice_weight": 0, "token_share": 1, "most_steps_per_epo
 QUICK = {"window": 32, "most_steps_per_epoch": 1}
 QUICK_SCENES = 4
 DATE_COUNTS = (1, 2, 3, 5, 7, 12, 16, 24, 32)
+
+
+class _Options(Strict):
+    model: SizeName | None
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,13 @@ class ImageBenchmark:
     config: Config
 
     def run(self, sweep: str | None) -> dict[str, Any]:
+        size = validated(_Options, {"model": self.model}, "benchmark").model
         if sweep == "runtime":
-            return self._runtime()
+            return self._runtime(size or "tiny")
         variants, settings = self._variants(sweep), self._settings()
+        # Mistakes should show before the dataset is converted.
+        self.experiment.entries(self.root, self.experiment.dates)
+        starting_weights(self.init, size)
         seeds = range(self.seed, self.seed + (2 if self.quick else self.experiment.seeds))
         runs = {}
         if settings.get("trials"):
@@ -64,10 +74,9 @@ class ImageBenchmark:
             own = [runs.get((repr(variant), seed)) or self._score(variant, settings, seed) for seed in seeds]
             measured[title] = {name: _summary([each["scores"][name] for each in own]) for name in own[0]["scores"]}
         method = f"Mean ± standard deviation of {len(seeds)} seeds on the test split"
-        if settings.get("learning_rate"):
-            method += (
-                f", at a learning rate of {settings['learning_rate']:.2g} and a batch size of {settings['batch_size']}"
-            )
+        method += ", at a learning rate of {learning_rate:.2g} and a batch size of {batch_size}".format(
+            **own[0]["chosen"]
+        )
         if self.quick:
             method = "A quick run on a few scenes. It shows that the benchmark works, and its figures mean nothing"
         return {"method": f"{method}.", "measured": measured, "paper": {} if sweep else self.experiment.published}
@@ -77,6 +86,8 @@ class ImageBenchmark:
         settings: dict[str, Any] = PROTOCOL | dict(self.experiment.settings)
         if "learning_rate" in stated or "batch_size" in stated:
             settings["trials"] = None
+        elif stated.get("trials"):
+            settings |= {"learning_rate": None, "batch_size": None}
         if self.quick:
             settings |= QUICK | {"trials": settings.get("trials") and 2}
         settings |= stated
@@ -117,22 +128,23 @@ class ImageBenchmark:
         """One run, or its remembered result."""
         experiment, init = self.experiment, variant.init or self.init
         entries = experiment.entries(self.root, count := variant.dates or experiment.dates)
-        scenes = write_scenes(entries, self.out, experiment.metres, count, QUICK_SCENES if self.quick else None)
         risk = dict(settings.get("risk", {})) | dict(variant.settings.get("risk", {}))
         own = {**settings, **variant.settings, "risk": risk}
         weights = file_version(Path(init, WEIGHTS) if Path(init).is_dir() else Path(init))
         stated = read_settings(own)
+        few = Few(QUICK_SCENES, stated.risk.disaster) if self.quick else None
+        scenes = write_scenes(entries, self.out, experiment.metres, count, few)
         folder = self.out / f"run-{fingerprint(scenes.name, stated, weights, self.model, seed)}"
-        training, validation, test = (sorted((scenes / split).glob("[!.]*")) for split in SPLITS)
 
         def compute() -> dict[str, Any]:
+            training, validation, test = (_scenes_with(stated.modalities, scenes / split) for split in SPLITS)
             if not (folder / CONFIG).exists():
                 config = own | ({"validation": [scenes / "validation"]} if validation else {})
                 epochs = 1 if self.quick else experiment.epochs
                 options: dict[str, Any] = {"model": self.model, "init": init, "epochs": epochs, "seed": seed}
                 train([*training, *validation], "labels.tif", folder, task=experiment.task, config=config, **options)
             predict(folder, test, folder / "maps", config={"precision": "float32" if self.quick else stated.precision})
-            scores = evaluate(folder / "maps", [scene / "labels.tif" for scene in test])
+            scores = evaluate(folder / "maps", [scene / "labels.tif" for scene in test], config={"risk": risk})
             chosen = json.loads((folder / CONFIG).read_bytes())["chosen"]
             shutil.rmtree(folder / "maps")
             return {
@@ -142,9 +154,8 @@ class ImageBenchmark:
 
         return remembered(folder / "result.json", compute)
 
-    def _runtime(self) -> dict[str, Any]:
+    def _runtime(self, size: SizeName) -> dict[str, Any]:
         counts, rounds, batch = ((1, 2), 2, 1) if self.quick else (DATE_COUNTS[:-2], 50, 8)
-        size = read_settings({"pretraining": {"model": self.model}}).pretraining.model or "tiny"
         measured = {
             f"{count} dates": {
                 f"{fusion} fusion, ms": _summary([1000 * each for each in own]) for fusion, own in times.items()
@@ -155,6 +166,16 @@ class ImageBenchmark:
             f"{size} on batches of {batch} simulated windows of 224 pixels, with S2L2A and S1GRD, {rounds} times each."
         )
         return {"method": method, "measured": measured, "paper": {}}
+
+
+def _scenes_with(modalities: list[str] | None, folder: Path) -> list[Path]:
+    scenes = sorted(folder.glob("[!.]*"))
+    usable = [each for each in scenes if not modalities or {path.stem for path in each.iterdir()} & set(modalities)]
+    if len(usable) < len(scenes):
+        note(
+            f"Left out {len(scenes) - len(usable)} of {len(scenes)} {folder.name} scenes, which lack these modalities."
+        )
+    return usable
 
 
 def _summary(values: list[float]) -> dict[str, Any]:

@@ -62,6 +62,8 @@ def predict(
     selection = before_event(selection, loaded.config.task == "risk", event_date)
     if loaded.config.task != "classify":
         refuse_options("a map of values or risk", parcels=parcels, legacy=settings.legacy)
+        if probabilities:
+            note("--probabilities is for classes, and adds nothing to a map of values or risk.")
     if isinstance(loaded, Model):
         refuse_options("an image model", history=as_history(history), mask=mask, legacy=settings.legacy)
         selection = replace(selection, dates=loaded.config.dates, shuffle_dates=loaded.config.shuffle_dates)

@@ -1,21 +1,24 @@
 """Survey the files of a folder or an archive, or one file."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 
 from terraflow.data.formats import RASTER_FILES, is_cube
 from terraflow.data.raster_file import OUTPUT_TAG, RasterFile, open_raster, open_rasters
 from terraflow.data.sensors import SENSORS
 from terraflow.data.sources import survey as why
-from terraflow.data.sources.image import Image, Name
+from terraflow.data.sources.image import Image, Name, Selection
 from terraflow.data.sources.listing import list_files, matching
 from terraflow.data.sources.naming import NAMELESS, names_labels, parse_name, timestamps
 from terraflow.data.sources.products import product_names
 from terraflow.data.sources.stacks import DATE_LISTS, dated_bands, split_stack
 from terraflow.data.sources.survey import Survey
 from terraflow.errors import UserError
+
+# Sentinel-2's and Landsat's own names hold the day of processing too.
+_PROCESSED = re.compile(r"MSIL[12][AC]_|L[COTE]0\d_L[12]")
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def _objection(survey: Survey, file: _File, labels: set[Path]) -> str | None:
         return why.NO_RASTER
     if stated.ignore or survey.about(file.series.modality).ignore:
         return why.IGNORED
-    if not file.spans_dates and not survey.selection.in_period(file.name.time):
+    if _is_out_of_period(survey.selection, file):
         survey.dated.add(file.name.modality)
         return why.OUT_OF_PERIOD
     return None
@@ -102,24 +105,37 @@ def _add_raster(
         images = split_stack(raster, series, planes)
         beside = {file.relative.with_name(path.name).as_posix() for path in lists}
         survey.left_out |= dict.fromkeys(beside & survey.left_out.keys(), why.DATES)
-    elif survey.selection.before_event and not all(map(survey.selection.in_period, _days_in(file.path))):
-        return why.OUT_OF_PERIOD
+    elif _reaches_the_event(survey, file):
+        return why.REACHES_EVENT
     else:
         images = [Image(file.name, raster, dict(enumerate(raster.descriptions, start=1)))]
     survey.add_images(file.relative.as_posix(), images)
     return None
 
 
-def _days_in(path: Path) -> list[datetime]:
-    """A composite is named for its first and last day. A stamp with a time of day may be that of its processing."""
-    return [time for time in timestamps(path.stem) if time.time() == datetime.min.time()]
+def _is_out_of_period(selection: Selection, file: _File) -> bool:
+    if not file.spans_dates:
+        return not selection.in_period(file.name.time)
+    days = {time.date() for time in timestamps(file.path.stem)}
+    return bool(selection.before_event and selection.end and len(days) > 1 and min(days) > selection.end)
+
+
+def _reaches_the_event(survey: Survey, file: _File) -> bool:
+    """A composite, or its folder, is named for its first and its last day."""
+    end, parts = survey.selection.end, [part for part in file.relative.parts if not _PROCESSED.search(part)]
+    last = max((time.date() for part in parts for time in timestamps(part)), default=None)
+    return bool(survey.selection.before_event and end and last and last > end)
 
 
 def _add_cube(survey: Survey, file: _File, alone: bool) -> None:
     from terraflow.data.cube import open_cube
 
     variables = open_cube(file.path)
-    name = file.series if alone or any(variable.times[0] for variable in variables) else file.name
+    has_times = any(variable.times[0] for variable in variables)
+    if not has_times and _reaches_the_event(survey, file):
+        survey.left_out[file.relative.as_posix()] = why.REACHES_EVENT
+        return
+    name = file.series if alone or has_times else file.name
     if alone and name.modality not in (*SENSORS, *survey.stated, *(survey.selection.modalities or ())):
         # The file is named for its place.
         name = replace(name, modality=NAMELESS)

@@ -102,7 +102,8 @@ def _open(origin: Origin, selection: Selection, number: int) -> tuple[list[Scene
 
 
 def _before_event(selection: Selection, own: Description, path: Path) -> Selection:
-    if not (events := [each.event_date for each in (own, selection.description) if each.event_date]):
+    nested = [read_description(file.parent) for file in path.rglob("*/scene.y*ml")]
+    if not (events := [each.event_date for each in (own, selection.description, *nested) if each.event_date]):
         raise UserError(
             f"A risk map may use only what was seen before the event, and {path} has no event date. Give --event-date "
             f"(tomorrow, for a forecast), or write in its {SCENE_FILE}:  event_date: 2020-01-15"

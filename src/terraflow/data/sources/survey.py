@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LABELS, OUTPUT, NO_RASTER = "labels are never an input", "written by terraflow", "not a raster or a data cube"
 OUT_OF_PERIOD, IGNORED, UNUSED = "outside the period", f"ignored in {SCENE_FILE}", "a modality that is not in use"
 IN_PRODUCT, IN_VRT, DATES = "a part of its product that is not needed", "read through a VRT", "read for its dates"
+REACHES_EVENT = "its name has a date on or after the event, which it may show"
 UNSURPRISING = (LABELS, OUTPUT, OUT_OF_PERIOD, IGNORED, IN_PRODUCT, IN_VRT, DATES)
 
 

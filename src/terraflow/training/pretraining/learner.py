@@ -64,10 +64,7 @@ class Pretraining(Learner):
         return loader(stream, range(VALIDATION_BATCHES), min(self.workers, 1))
 
     def training_step(self, batch: tuple[Masked, list[str]], _: int) -> Tensor:
-        masked, faults = batch
-        for fault in set(faults) - self._faults:
-            note(f"Left out from now on: {fault}")
-        self._faults.update(faults)
+        masked = self._noted(*batch)
         self._tokens += masked.token_count()
         loss = modality_loss(self.network(masked), masked)
         self.loss.update(loss.detach())
@@ -79,7 +76,7 @@ class Pretraining(Learner):
             raise Diverged
 
     def validation_step(self, batch: tuple[Masked, list[str]], _: int) -> None:
-        masked, _faults = batch
+        masked = self._noted(*batch)
         counts = [len(picked.slots) for picked in masked.targets.values()]
         self._validated.append((summed_losses(self.network(masked), masked).cpu(), counts))
 
@@ -98,6 +95,12 @@ class Pretraining(Learner):
         record.tokens += sum(tokens for tokens, _ in everyone)
         record.faults = sorted({*record.faults, *(fault for _, faults in everyone for fault in faults)})
         self._validated, self._tokens = [], 0
+
+    def _noted(self, masked: Masked, faults: list[str]) -> Masked:
+        for fault in set(faults) - self._faults:
+            note(f"Left out from now on: {fault}")
+        self._faults.update(faults)
+        return masked
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["record"] = vars(self.record)

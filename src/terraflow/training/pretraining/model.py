@@ -45,6 +45,12 @@ class Prepared:
     validation: Places
     start: str
 
+    def identity(self) -> str:
+        """What a resumed run must share with its checkpoint. A shard that was lost meanwhile must not cost days."""
+        drawer, shards = self.drawer, (len(self.corpus.training), len(self.corpus.validation))
+        statistics = {name: modality.statistics for name, modality in drawer.modalities.items()}
+        return fingerprint(shards, statistics, replace(drawer, modalities={}), self.plan, checksum(self.model))
+
 
 def pretrain_model(
     corpus: Corpus, start: Start | None, settings: PretrainingSettings, out: Path, exact: bool, seed: int
@@ -54,8 +60,7 @@ def pretrain_model(
     processes.claim_gpu()
     with workspace(out) if processes.is_first else nullcontext(out / FOLDER) as folder:
         job = prepare(corpus, start, settings, settings.token_store or folder / "tokens", exact, seed)
-        shards = [each.path.name for each in (*job.store.training, *job.store.validation)]
-        checkpoint = checkpoint_in(folder, fingerprint(shards, job.drawer, job.plan, checksum(job.model), exact))
+        checkpoint = checkpoint_in(folder, job.identity())
         module = Pretraining(
             job.model.network, job.plan, job.drawer, job.training, job.validation, workers_for(settings)
         )
