@@ -24,7 +24,7 @@ DATES = 7
 def measure(name, variant, out, seed):
     dataset, task, score = DATASETS[name]
     scenes, labels, test_scenes, test_labels = dataset(Path(os.environ["TERRAFLOW_TEST_DATA"]))
-    start, config = time.perf_counter(), VARIANTS[variant] | {"dates": DATES}
+    start, config = time.perf_counter(), VARIANTS[variant] | {"dates": DATES, "seasonal_path": False}
     model = terraflow.train(scenes, labels, out / "model", task=task, init="none", seed=seed, config=config)
     minutes = (time.perf_counter() - start) / 60
     terraflow.predict(model, test_scenes, out / "maps")

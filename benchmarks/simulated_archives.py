@@ -32,7 +32,11 @@ def cycling_scenes(count, side=64, dates=8, seed=0):
         phases, lots = np.kron(random.random((2, side // 32, side // 32)), np.ones((32, 32)))
         moves = lots < 0.5
         angles = 2 * np.pi * (phases + moves * days[:, None, None] / PERIOD)
-        values = 0.5 + (0.15 + 0.15 * moves) * np.stack([np.cos(angles), np.sin(angles)]) + random.normal(0, 0.02, (2, *angles.shape))
+        values = (
+            0.5
+            + (0.15 + 0.15 * moves) * np.stack([np.cos(angles), np.sin(angles)])
+            + random.normal(0, 0.02, (2, *angles.shape))
+        )
         west, first = 400_000 + 20 * side * number, date(2020, 1, 1) + timedelta(int(random.integers(365)))
         grid = GeoBox.from_bbox((west, 5_000_000, west + 10 * side, 5_000_000 + 10 * side), "EPSG:32632", resolution=10)
         coordinates = xr_coords(grid) | {"time": np.datetime64(first, "ns") + days.astype("m8[D]")}

@@ -98,6 +98,7 @@ class Settings(Strict):
     statistics: Literal["pretrained", "training"] = "pretrained"
     fusion: Literal["early", "late"] = "early"
     pooling: Literal["mean", "concat"] | None = None
+    seasonal_path: bool | None = None
     concat_dates: PositiveInt = 2
     window: WindowSide | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None

@@ -80,6 +80,7 @@ class ModelConfig(Trained):
     concat_dates: PositiveInt | None  # None pools by the mean
     window: WindowSide
     pixel_size: PositiveFloat  # metres on the ground
+    seasonal_path: bool = False
     dates: PositiveInt | None = None
     shuffle_dates: bool = False
     target: tuple[float, PositiveFloat] | None = None  # the mean and standard deviation of values

@@ -42,7 +42,8 @@ def build_network(config: ModelConfig) -> Segmenter:
     latest = None
     if config.concat_dates:
         latest = {name: 1 if modality.static else config.concat_dates for name, modality in config.modalities.items()}
-    return Segmenter(SIZES[config.size], channels, config.outputs, config.fusion, latest)
+    seasonal = [name for name, modality in config.modalities.items() if config.seasonal_path and not modality.static]
+    return Segmenter(SIZES[config.size], channels, config.outputs, config.fusion, latest, seasonal)
 
 
 def save_model(folder: Path, config: Stored, network: nn.Module, report: str) -> None:

@@ -20,6 +20,8 @@ from terraflow.training.tasks import Scores, Task
 from terraflow.training.trainer import Diverged, Learner
 
 STEPS_AVERAGED = 200
+# The light path must explain what it can before the encoder has learned the scenes by heart.
+SEASONAL_PACE = 8
 
 
 @dataclass
@@ -94,6 +96,7 @@ class Finetuning(Learner):
         kinds = defaultdict(list)
         for name, parameter in self.network.named_parameters():
             rate = self.plan.encoder_learning_rate if "transformer" in name else self.plan.learning_rate
+            rate *= SEASONAL_PACE if name.startswith("seasonal") else 1
             kinds[rate, self.plan.weight_decay * (parameter.ndim > 1)].append(parameter)
         groups = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in kinds.items()]
         return self.optimizer_for(groups)

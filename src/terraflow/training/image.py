@@ -134,6 +134,7 @@ def _description(ground: Ground, job: ImageJob, plan: Plan, pretrained: Pretrain
         window=plan.window,
         pixel_size=ground.pixel_size,
         modalities=describe_modalities(ground, known, settings.relative_dem, job.seed),
+        seasonal_path=job.task == "regress" if settings.seasonal_path is None else settings.seasonal_path,
         dates=settings.dates,
         shuffle_dates=settings.shuffle_dates,
         classes=ground.classes,

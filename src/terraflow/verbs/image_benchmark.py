@@ -26,7 +26,7 @@ from terraflow.verbs.predict import predict
 from terraflow.verbs.train import train
 
 # The paper's recipe, without our additions.
-PROTOCOL = {"jitter": 0, "dice_weight": 0, "token_share": 1, "most_steps_per_epoch": 10**9}
+PROTOCOL = {"jitter": 0, "dice_weight": 0, "token_share": 1, "seasonal_path": False, "most_steps_per_epoch": 10**9}
 QUICK = {"window": 32, "most_steps_per_epoch": 1}
 QUICK_SCENES = 4
 DATE_COUNTS = (1, 2, 3, 5, 7, 12, 16, 24, 32)
