@@ -8,8 +8,12 @@ from pathlib import Path
 from statistics import mean
 
 import terraflow
+from benchmarks.accuracy import crop_yield
+from benchmarks.risk_and_values import scored
 from benchmarks.simulated_archives import cycling_scenes
 from benchmarks.timing import processor
+
+SHORT_RUN = 10**6
 
 
 def pretrain(scenes, out, masking="tds", tokens=None):
@@ -24,7 +28,7 @@ def pretrain(scenes, out, masking="tds", tokens=None):
 
 
 def simulated(out, tokens):
-    pretrain(cycling_scenes(100), out / "simulated", tokens=tokens)
+    pretrain(cycling_scenes(100), out / "simulated", tokens=tokens or SHORT_RUN)
 
 
 def floods(out, tokens):
@@ -43,7 +47,9 @@ def strategies(out, tokens):
     root = Path(os.environ["TERRAFLOW_TEST_DATA"])
     for name, pattern in (("yield", "yield/train/*/"), ("flanders", "flanders/*/")):
         for masking in ("tds", "random"):
-            pretrain(sorted(root.glob(pattern)), out / f"{name}-{masking}", masking, tokens)
+            model = pretrain(sorted(root.glob(pattern)), out / f"{name}-{masking}", masking, tokens or SHORT_RUN)
+            if name == "yield":
+                scored(crop_yield, out / f"yield-from-{masking}", 0, "regress", init=model)
 
 
 if __name__ == "__main__":

@@ -13,15 +13,15 @@ from benchmarks.timing import processor
 EVENT = "2020-01-15"
 
 
-def scored(dataset, out, seed, task, **event):
+def scored(dataset, out, seed, task, model="tiny", init="none", **event):
     scenes, labels, test_scenes, test_labels = dataset(Path(os.environ["TERRAFLOW_TEST_DATA"]))
     start = time.perf_counter()
-    model = terraflow.train(scenes, labels, out / "model", task=task, init="none", seed=seed, **event)
+    model = terraflow.train(scenes, labels, out / "model", task=task, model=model, init=init, seed=seed, **event)
     minutes = (time.perf_counter() - start) / 60
     maps = terraflow.predict(model, test_scenes, out / "maps", **event)
     scores = terraflow.evaluate(out / "maps", test_labels)
     figures = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
-    print(f"{task}, seed {seed}: {figures}; trained in {minutes:.1f} min", flush=True)
+    print(f"{out.name}: {figures}; trained in {minutes:.1f} min", flush=True)
     return model, test_scenes, maps
 
 
@@ -39,8 +39,12 @@ def values(out, seed):
     scored(crop_yield, out, seed, "regress")
 
 
+def pixel_values(out, seed):
+    scored(crop_yield, out, seed, "regress", model="pixel")
+
+
 if __name__ == "__main__":
-    tasks = {each.__name__: each for each in (risk, values)}
+    tasks = {each.__name__: each for each in (risk, values, pixel_values)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", default=list(tasks), choices=tasks)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
