@@ -17,7 +17,7 @@ from benchmarks.timing import processor
 from terraflow.datasets.ssl4eo import open_ssl4eo
 from terraflow.settings import PretrainingSettings
 from terraflow.training.pretraining.learner import Pretraining
-from terraflow.training.pretraining.model import prepare
+from terraflow.training.pretraining.preparing import prepare
 from terraflow.training.pretraining.stream import Stream
 
 FOLDERS = {

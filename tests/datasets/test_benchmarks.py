@@ -68,7 +68,7 @@ def test_each_sweep_changes_what_it_names(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="Choose from weights"):
         sweep(sweep="colours")
     times = sweep(sweep="runtime", quick=True)["measured"]
-    assert list(times) == ["1 dates", "2 dates"]
+    assert list(times) == ["dates: 1", "dates: 2"]
 
 
 def test_quick_risk_skips_chips_without_the_disaster_and_a_subset_skips_those_without_its_modality(tmp_path, capsys):

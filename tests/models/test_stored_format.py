@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
+import torch
 
 import terraflow
 from tests.scenes import read, write
@@ -15,7 +16,7 @@ from tools.parity import noise
 CASES = Path(__file__).parent / "cases"
 
 
-def stored_probabilities(case, folder):
+def stored_answers(case, folder):
     tensors = {}
     for key, shape in case["tensors"].items():
         values = noise(key, shape or [1]).reshape(shape)
@@ -31,13 +32,19 @@ def stored_probabilities(case, folder):
     if case["config"].get("yearly"):
         write(folder / "scene/NDVI/2021-04-01.tif", noise("next year", (40, 40)).numpy())
     options = {"probabilities": True, "config": {"precision": "float32"}}
+    if case["config"].get("model") == "pretrained":
+        series = terraflow.Series(noise("series", (1, 2, 1, 32, 32)), torch.tensor([[0, 69]]))
+        return terraflow.Encoder.from_pretrained(folder, ["NDVI"])({"NDVI": series})[-1][0].detach().diagonal()
+    options |= {"event_date": "2020-06-01"} if case["config"].get("risk") else {}
     *_, last = terraflow.predict(folder, folder / "scene", folder / "map.tif", **options)
+    if case["config"]["task"] != "classify":
+        return read(last).diagonal()
     return read(last.with_suffix(".probabilities.tif"))[0].diagonal()
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2-pixel"])
+@pytest.mark.parametrize(
+    "name", ["format-1", "format-2-pixel", "format-3-values", "format-3-risk", "format-3-pretrained"]
+)
 def test_a_stored_model_gives_its_stored_map(tmp_path, name):
     case = json.loads((CASES / f"{name}.json").read_text())
-    np.testing.assert_allclose(
-        stored_probabilities(case, tmp_path), case["diagonal"], atol=1e-4 if name == "format-1" else 2e-3
-    )
+    np.testing.assert_allclose(stored_answers(case, tmp_path), case["diagonal"], atol=2e-3 if "pixel" in name else 1e-4)

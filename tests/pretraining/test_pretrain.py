@@ -12,7 +12,7 @@ from terraflow.models.folder import load_folder, load_model
 from terraflow.models.preparation import prepare as prepare_windows
 from terraflow.nn.predictor import modality_loss
 from terraflow.settings import PretrainingSettings
-from terraflow.training.pretraining.model import prepare
+from terraflow.training.pretraining.preparing import prepare
 from terraflow.training.pretraining.stream import Stream
 from tests.scenes import WEST, chequered, scene_at, snapshot, write
 

@@ -1,7 +1,7 @@
 """Count where labels and a map agree, piece by piece."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,29 +66,35 @@ class ClassTally:
         return result | {"crop_f1": float(np.mean(crops)) if 0 < len(crops) < len(classes) else None}
 
 
-class ValueTally:
-    def __init__(self) -> None:
-        self._sums, self._unmapped, self._centre = np.zeros(6), 0, np.nan
+class _Sums:
+    """Sums over the pixels that are both labelled and mapped. The first is their number."""
+
+    def __init__(self, count: int) -> None:
+        self._sums, self._unmapped = np.zeros(count), 0
 
     def __bool__(self) -> bool:
         return bool(self._sums[0])
 
-    def add(self, piece: Piece) -> None:
+    def _scored(self, piece: Piece) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for truth, mapped in piece.values():
             scored = ~np.isnan(truth + mapped)
             self._unmapped += int((~np.isnan(truth)).sum() - scored.sum())
             if scored.any():
-                # Squares of large values would swallow their spread.
-                self._centre = self._centre if self else truth[scored].mean()
-                errors, offsets = mapped[scored] - truth[scored], truth[scored] - self._centre
-                self._sums += (
-                    len(errors),
-                    errors.sum(),
-                    np.abs(errors).sum(),
-                    errors @ errors,
-                    offsets.sum(),
-                    offsets @ offsets,
-                )
+                yield truth[scored], mapped[scored]
+
+
+class ValueTally(_Sums):
+    def __init__(self) -> None:
+        super().__init__(6)
+        self._centre = np.nan
+
+    def add(self, piece: Piece) -> None:
+        for truth, mapped in self._scored(piece):
+            # Squares of large values would swallow their spread.
+            self._centre = self._centre if self else truth.mean()
+            errors, offsets = mapped - truth, truth - self._centre
+            sums = errors.sum(), np.abs(errors).sum(), errors @ errors, offsets.sum(), offsets @ offsets
+            self._sums += len(errors), *sums
 
     def scores(self) -> dict[str, Any]:
         bias, mae, mse, offset, square = (self._sums[1:] / self._sums[0]).tolist()
@@ -103,20 +109,16 @@ class ValueTally:
         }
 
 
-class RiskTally:
+class RiskTally(_Sums):
     """Pieces hold 1 where the disaster struck and 0 where it did not, and its mapped probability."""
 
     def __init__(self, threshold: float) -> None:
-        self._threshold, self._sums, self._unmapped = threshold, np.zeros(5), 0
-
-    def __bool__(self) -> bool:
-        return bool(self._sums[0])
+        super().__init__(5)
+        self._threshold = threshold
 
     def add(self, piece: Piece) -> None:
-        for truth, mapped in piece.values():
-            scored = ~np.isnan(truth + mapped)
-            self._unmapped += int((~np.isnan(truth)).sum() - scored.sum())
-            self.count(truth[scored] == 1, mapped[scored], np.ones(scored.sum()))
+        for truth, mapped in self._scored(piece):
+            self.count(truth == 1, mapped, np.ones(len(truth)))
 
     def count(self, hit: np.ndarray, chances: np.ndarray, pixels: np.ndarray) -> None:
         warned = chances >= self._threshold

@@ -28,6 +28,11 @@ class Vocabulary(Strict):
     def size(self) -> int:
         return math.prod(self.levels)
 
+    @property
+    def identity(self) -> object:
+        """Plain values, so that stored tokens outlive a change to these classes."""
+        return self.levels, self.one_hot, self.reads.statistics
+
     def build_tokenizer(self) -> Tokenizer:
         return Tokenizer(PUBLISHED_SIZE if self.published else OWN_SIZE, len(self.reads.bands), self.levels)
 

@@ -1,19 +1,18 @@
 """Feed the fine-tuning its windows."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch.utilities import suggested_max_num_workers
-from torch.utils.data import DataLoader, Sampler
+from torch.utils.data import DataLoader
 
 from terraflow.models.precision import best_device
 from terraflow.nn.segmenter import Segmenter
 from terraflow.training.finetuning import Finetuning, Record
 from terraflow.training.ground import Ground
 from terraflow.training.tasks import Task
-from terraflow.training.trainer import run
+from terraflow.training.trainer import Stretches, run
 from terraflow.training.windows import Batcher, TrainingWindows, ValidationWindows
 
 
@@ -32,22 +31,9 @@ def fit(network: Segmenter, task: Task, ground: Ground, checkpoint: Path, exact:
         # A loader draws from the global generator otherwise, at a moment that differs in a resumed run.
         "generator": torch.Generator(),
     }
-    training = DataLoader(TrainingWindows(ground, plan.window, plan.seed), sampler=_Epochs(module), **options)
+    epochs = Stretches(plan.steps_per_epoch * plan.batch_size, lambda: len(module.record.losses))
+    training = DataLoader(TrainingWindows(ground, plan.window, plan.seed), sampler=epochs, **options)
     validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed, plan.validation_pixels), **options)
     run(module, training, validation, checkpoint, exact)
     network.cpu().load_state_dict(module.record.best_weights)
     return module.record
-
-
-class _Epochs(Sampler[int]):
-    """Each epoch's windows are the next stretch of one endless sequence."""
-
-    def __init__(self, module: Finetuning) -> None:
-        self.module = module
-
-    def __len__(self) -> int:
-        return self.module.plan.steps_per_epoch * self.module.plan.batch_size
-
-    def __iter__(self) -> Iterator[int]:
-        start = len(self.module.record.losses) * len(self)
-        return iter(range(start, start + len(self)))

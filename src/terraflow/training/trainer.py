@@ -6,7 +6,7 @@ import signal
 import time
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
+from torch.utils.data import Sampler
 from torchmetrics import MeanMetric
 
 from terraflow.errors import UserError
@@ -70,13 +71,27 @@ class Learner(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
+class Stretches(Sampler[int]):
+    """Each epoch is the next stretch of one endless sequence."""
+
+    def __init__(self, length: int, epochs_done: Callable[[], int]) -> None:
+        self.length, self.epochs_done = length, epochs_done
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[int]:
+        start = self.epochs_done() * self.length
+        return iter(range(start, start + self.length))
+
+
 def run(
     module: Learner,
     training: Iterable[Any] | None,
     validation: Iterable[Any] | None,
     checkpoint: Path,
     exact: bool,
-    processes: Processes = Processes(),  # noqa: B008
+    processes: Processes | None = None,
     accumulation: int = 1,
 ) -> None:
     """Train, from `checkpoint` if it exists."""
@@ -87,7 +102,7 @@ def run(
     with _quiet_lightning(), _plain_endings():
         trainer = Trainer(
             accelerator=device.type,
-            **processes.for_trainer(),
+            **(processes or Processes()).for_trainer(),
             precision="bf16-mixed" if has_bfloat16(device) and not exact else "32-true",
             max_epochs=module.epochs,
             accumulate_grad_batches=accumulation,

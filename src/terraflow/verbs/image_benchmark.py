@@ -108,7 +108,7 @@ class ImageBenchmark:
                 if "DEM" in each
             },
             "dates": {
-                f"{count} dates": Variant(dates=count) for count in DATE_COUNTS if count <= experiment.most_dates
+                f"dates: {count}": Variant(dates=count) for count in DATE_COUNTS if count <= experiment.most_dates
             },
             "shuffle": {"true dates": Variant(), "shuffled dates": Variant({"shuffle_dates": True})},
             "subsampling": {"all tokens": Variant()}
@@ -157,7 +157,7 @@ class ImageBenchmark:
     def _runtime(self, size: SizeName) -> dict[str, Any]:
         counts, rounds, batch = ((1, 2), 2, 1) if self.quick else (DATE_COUNTS[:-2], 50, 8)
         measured = {
-            f"{count} dates": {
+            f"dates: {count}": {
                 f"{fusion} fusion, ms": _summary([1000 * each for each in own]) for fusion, own in times.items()
             }
             for count, times in seconds_by_dates(size, counts, batch, rounds)

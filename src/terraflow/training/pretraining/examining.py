@@ -83,7 +83,8 @@ def examples(network: Predictor, stream: Stream, codecs: Mapping[str, Codec]) ->
 
 def _example(network: Predictor, drawer: Drawer, draw: Draw, name: str, codec: Codec) -> dict[str, np.ndarray]:
     row, layer = list(drawer.modalities).index(name), draw.window[name]
-    assert layer.days is not None
+    days = layer.days
+    assert days is not None
     step, targets = draw.targets[row].sum(axis=1).argmax(), np.zeros_like(draw.targets)
     targets[row, step] = True
     batch = move_data_to_device(drawer.batch([replace(draw, targets=targets)]), network.mask_token.device)
@@ -92,7 +93,7 @@ def _example(network: Predictor, drawer: Drawer, draw: Draw, name: str, codec: C
 
     def observed(step: int, role: str) -> dict[str, Tensor]:
         image = draw.images[row, [step]]
-        day = DAY_ZERO + timedelta(int(layer.days[image[0]]))  # type: ignore[index]
+        day = DAY_ZERO + timedelta(int(days[image[0]]))
         return {f"{name}, {day}: {role}": codec.vocabulary.patches(layer, image)[0]}
 
     panels: dict[str, Tensor] = {}

@@ -1,14 +1,14 @@
 """What one step and one epoch of pretraining do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
-from torch.utils.data import DataLoader, Sampler
+from torch.utils.data import DataLoader
 
 from terraflow.errors import listing
 from terraflow.models.precision import best_device
@@ -17,7 +17,7 @@ from terraflow.progress import note
 from terraflow.training.pretraining.drawing import Drawer
 from terraflow.training.pretraining.plan import Plan
 from terraflow.training.pretraining.stream import Places, Stream
-from terraflow.training.trainer import Diverged, Learner
+from terraflow.training.trainer import Diverged, Learner, Stretches
 
 VALIDATION_BATCHES = 16
 
@@ -36,12 +36,19 @@ class Pretraining(Learner):
     saves_every_epoch = True
 
     def __init__(
-        self, network: Predictor, plan: Plan, drawer: Drawer, training: Places, validation: Places, workers: int
+        self,
+        network: Predictor,
+        plan: Plan,
+        drawer: Drawer,
+        training: Places,
+        validation: Places,
+        workers: int,
+        compiles: bool,
     ) -> None:
         super().__init__(plan.epochs, plan.steps_per_epoch, plan.seed)
         self.network, self.plan, self.drawer, self.workers = network, plan, drawer, workers
         self.training_places, self.validation_places = training, validation
-        self.record, self.compiles = Record(), False
+        self.record, self.compiles = Record(), compiles
         self._tokens, self._faults = 0, set[str]()
         self._validated: list[tuple[Tensor, list[int]]] = []
 
@@ -56,12 +63,13 @@ class Pretraining(Learner):
     def train_dataloader(self) -> DataLoader[Any]:
         places, seed = self.training_places.share(self.global_rank, self.plan.processes), (self.seed, self.global_rank)
         stream = Stream(places, self.drawer, self.plan.device_batch_size, seed, lanes=max(self.workers, 1))
-        return loader(stream, _Epochs(self), self.workers)
+        epochs = Stretches(self.steps_per_epoch * self.plan.accumulation, lambda: len(self.record.losses))
+        return _loader(stream, epochs, self.workers)
 
     def val_dataloader(self) -> DataLoader[Any]:
         """The same batches in every epoch and every process."""
         stream = Stream(self.validation_places, self.drawer, self.plan.device_batch_size, seed=(0, 0))
-        return loader(stream, range(VALIDATION_BATCHES), min(self.workers, 1))
+        return _loader(stream, range(VALIDATION_BATCHES), min(self.workers, 1))
 
     def training_step(self, batch: tuple[Masked, list[str]], _: int) -> Tensor:
         masked = self._noted(*batch)
@@ -122,7 +130,7 @@ class Pretraining(Learner):
         )
 
 
-def loader(stream: Stream, numbers: Any, workers: int) -> DataLoader[Any]:
+def _loader(stream: Stream, numbers: Iterable[int], workers: int) -> DataLoader[Any]:
     return DataLoader(
         stream,
         batch_size=None,
@@ -133,17 +141,3 @@ def loader(stream: Stream, numbers: Any, workers: int) -> DataLoader[Any]:
         pin_memory=best_device().type == "cuda",
         generator=torch.Generator(),
     )
-
-
-class _Epochs(Sampler[int]):
-    """Each epoch's batches are the next stretch of the stream."""
-
-    def __init__(self, module: Pretraining) -> None:
-        self.module = module
-
-    def __len__(self) -> int:
-        return self.module.plan.steps_per_epoch * self.module.plan.accumulation
-
-    def __iter__(self) -> Iterator[int]:
-        start = len(self.module.record.losses) * len(self)
-        return iter(range(start, start + len(self)))

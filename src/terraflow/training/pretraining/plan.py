@@ -35,6 +35,7 @@ class Plan:
     device_batch_size: int
     learning_rate: float
     weight_decay: float
+    views: int
     seed: int
 
 
@@ -65,6 +66,7 @@ def make_plan(settings: PretrainingSettings, size: SizeName, masker: Masker, pla
         device_batch_size=device_batch_size,
         learning_rate=settings.learning_rate or LEARNING_RATES[size],
         weight_decay=settings.weight_decay,
+        views=settings.views,
         seed=seed,
     )
 

@@ -51,7 +51,11 @@ class Store:
 
 def fill_store(folder: Path, corpus: Corpus, codecs: Mapping[str, Codec], views: int) -> Store:
     """Processes that run at once share the work, and a later run does what is left."""
-    recipe = corpus.window, views, [(name, each.vocabulary, checksum(each.tokenizer)) for name, each in codecs.items()]
+    recipe = (
+        corpus.window,
+        views,
+        [(name, each.vocabulary.identity, checksum(each.tokenizer)) for name, each in codecs.items()],
+    )
     shards = [*corpus.training, *corpus.validation]
     paths = [folder / f"tokens-{fingerprint(recipe, shard.version())}.safetensors" for shard in shards]
     done: dict[int, Tokenized] = {}

@@ -52,10 +52,8 @@ def codec_for(
 ) -> Codec:
     """Fitted once, and then found in the store. A `given` tokenizer stays as it is."""
     patches = vocabulary.patches(images, np.arange(len(images.values)))
-    path = (
-        store
-        / f"tokenizer-{fingerprint(vocabulary, given and checksum(given), digest(patches.numpy()), steps)}.safetensors"
-    )
+    key = fingerprint(vocabulary.identity, given and checksum(given), digest(patches.numpy()), steps)
+    path = store / f"tokenizer-{key}.safetensors"
     torch.manual_seed(0)
     codec = Codec(vocabulary, given or vocabulary.build_tokenizer())
     ours = {key: value for key, value in codec.state_dict().items() if not (given and key.startswith("tokenizer."))}
