@@ -13,8 +13,6 @@ from benchmarks.risk_and_values import scored
 from benchmarks.simulated_archives import cycling_scenes
 from benchmarks.timing import processor
 
-SHORT_RUN = 10**6
-
 
 def pretrain(scenes, out, masking="tds", tokens=None):
     start = time.perf_counter()
@@ -28,7 +26,7 @@ def pretrain(scenes, out, masking="tds", tokens=None):
 
 
 def simulated(out, tokens):
-    pretrain(cycling_scenes(100), out / "simulated", tokens=tokens or SHORT_RUN)
+    pretrain(cycling_scenes(100), out / "simulated", tokens=tokens or 10**6)
 
 
 def floods(out, tokens):
@@ -47,7 +45,7 @@ def strategies(out, tokens):
     root = Path(os.environ["TERRAFLOW_TEST_DATA"])
     for name, pattern in (("yield", "yield/train/*/"), ("flanders", "flanders/*/")):
         for masking in ("tds", "random"):
-            model = pretrain(sorted(root.glob(pattern)), out / f"{name}-{masking}", masking, tokens or SHORT_RUN)
+            model = pretrain(sorted(root.glob(pattern)), out / f"{name}-{masking}", masking, tokens)
             if name == "yield":
                 scored(crop_yield, out / f"yield-from-{masking}", 0, "regress", init=model)
 

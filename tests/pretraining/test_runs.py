@@ -33,6 +33,16 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(scene, quick, co
     assert (tmp_path / "model/report.html").read_text() == (pretrained / "report.html").read_text()
 
 
+def test_the_epoch_with_the_lowest_validation_loss_is_kept(scene, quick, tmp_path, monkeypatch):
+    def lowest_at_second_epoch(self, *_):
+        self._validated.append((torch.full((2,), 1.0 + (self.current_epoch != 1)), [1, 1]))
+        self.network.mask_token.data.fill_(self.current_epoch + 1)
+
+    monkeypatch.setattr(learner.Pretraining, "validation_step", lowest_at_second_epoch)
+    model = load_folder(terraflow.pretrain(scene, tmp_path / "model", init="none", config=quick()))
+    assert (model.network.mask_token == 2).all()
+
+
 def test_tokens_are_computed_once_even_if_that_is_interrupted(scene, quick, tmp_path, monkeypatch):
     tokenize, calls = store._tokenize, []
 

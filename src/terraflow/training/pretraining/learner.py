@@ -24,12 +24,15 @@ VALIDATION_BATCHES = 16
 
 @dataclass
 class Record:
-    """Checkpoints hold it, so it is plain values."""
+    """Checkpoints hold it, so it is plain values and tensors."""
 
     losses: list[float] = field(default_factory=list)
     validation: list[dict[str, float]] = field(default_factory=list)  # by modality
     tokens: int = 0
     faults: list[str] = field(default_factory=list)
+    # A small archive is soon learned by heart, so the epoch with the lowest validation loss is what is kept.
+    best_epoch: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Pretraining(Learner):
@@ -100,6 +103,10 @@ class Pretraining(Learner):
         record.losses.append(self.epoch_loss())
         pairs = zip(self.drawer.predicted, means.tolist(), strict=True)
         record.validation.append({name: mean for name, mean in pairs if not math.isnan(mean)})
+        totals = [sum(each.values()) for each in record.validation]
+        if totals[-1] == min(totals):
+            record.best_epoch = len(totals)
+            record.best_weights = {key: value.to("cpu", copy=True) for key, value in self.network.state_dict().items()}
         record.tokens += sum(tokens for tokens, _ in everyone)
         record.faults = sorted({*record.faults, *(fault for _, faults in everyone for fault in faults)})
         self._validated, self._tokens = [], 0

@@ -57,7 +57,7 @@ def pretrain_model(
             _save(job, checkpoint, out / LAST_GOOD)
             raise UserError(
                 f"The loss is no longer finite, so the run has stopped. The last good checkpoint is intact, and "
-                f"{out / LAST_GOOD} holds its weights. Go on from them with --init and a lower learning_rate."
+                f"{out / LAST_GOOD} holds the best weights so far. Go on from them with --init and a lower learning_rate."
             ) from None
         if processes.is_first:
             _save(job, checkpoint, out)
@@ -65,9 +65,9 @@ def pretrain_model(
 
 def _save(job: Prepared, checkpoint: Path, out: Path) -> None:
     """From the checkpoint, as the training may have run in other processes."""
-    state, model = torch.load(checkpoint, map_location="cpu", weights_only=True), job.model
-    record, network = Record(**state["record"]), model.network
-    network.load_state_dict({key.removeprefix("network."): value for key, value in state["state_dict"].items()})
+    record = Record(**torch.load(checkpoint, map_location="cpu", weights_only=True)["record"])
+    model, network = job.model, job.model.network
+    network.load_state_dict(record.best_weights)
     masker = replace(job.drawer.masker, strategy="tds")
     drawer = replace(job.drawer, masker=masker, dates=max(job.drawer.dates, 2), dtype=torch.float32)
     losses, rows = {}, []
@@ -85,11 +85,13 @@ def _save(job: Prepared, checkpoint: Path, out: Path) -> None:
         "window": job.corpus.window,
         "tokens": f"{record.tokens:,}",
         "validation": job.corpus.split,
+        "best_epoch": record.best_epoch,
     }
     tokenizers = {name: {"ids": codec.vocabulary.size} | codec.figures() for name, codec in job.codecs.items()}
     epochs = list(zip(record.losses, record.validation, strict=True))
     report = pretraining_report(facts | asdict(job.plan), losses, rows, tokenizers, epochs, faults)
     save_model(out, model.config.model_copy(update={"held_out": losses}), model.cpu(), report)
+    note(f"Kept epoch {record.best_epoch}.")
     for name, loss in losses.items():
         note(
             f"Loss on hidden dates of {name}: {loss.true_dates:.3f}. With shuffled dates {loss.shuffled_dates:.3f}, "

@@ -15,8 +15,8 @@ from terraflow.training.pretraining.stream import Places
 
 # 4M's budget: 128 of an image's 196 patches, for inputs and again for targets.
 BUDGET_SHARE = 128 / 196
-PASSES = 30
-FEWEST_TOKENS = 10**6
+PASSES = 10
+FEWEST_TOKENS = 2 * 10**5
 MOST_TOKENS = {"cpu": 4 * 10**6, "cuda": 5 * 10**9}
 TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**16}
 EPOCHS = 20
