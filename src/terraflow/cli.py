@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import terraflow
 from terraflow.errors import UserError
-from terraflow.printing import benchmark_lines, comparison_lines, inspection_lines, score_lines
+from terraflow.printing import benchmark_lines, comparison_lines, estimate_lines, inspection_lines, score_lines
 
 app = typer.Typer(
     help="Georeferenced maps from satellite time series and a few labels.",
@@ -120,9 +120,13 @@ def predict(
     start: Start = None,
     end: End = None,
     parcels: Annotated[Path | None, Option(metavar="FILE", help="Also sum the map up for these polygons.")] = None,
+    area: Annotated[Path | None, Option(metavar="FILE", help="Map only inside these polygons.")] = None,
+    memory: Annotated[str | None, Option(help="The most that a process may take.  [default: 4GB]")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster to compute on.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the time, memory and bytes to read.")] = False,
     config: Config = None,
 ) -> None:
-    """Map scenes with a trained model."""
+    """Map scenes with a trained model. After a kill, the same command resumes."""
     maps = terraflow.predict(
         model,
         data,
@@ -134,9 +138,13 @@ def predict(
         start=start,
         end=end,
         parcels=parcels,
+        area=area,
+        memory=memory,
+        scheduler=scheduler,
+        dry_run=dry_run,
         config=config,
     )
-    print(*maps, sep="\n")
+    print(*(estimate_lines(maps) if dry_run else maps), sep="\n")
 
 
 @app.command()

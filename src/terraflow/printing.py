@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 from terraflow.errors import listing
@@ -68,6 +68,18 @@ def benchmark_lines(results: dict[str, Any]) -> Iterator[str]:
     for title, scores in results["paper"].items():
         rows.append([f"the paper's figure for {title}", *(f"{scores.get(name, '')}" for name in measures)])
     yield results["method"]
+    yield from _table_lines(rows)
+
+
+def estimate_lines(maps: Sequence[dict[str, Any]]) -> Iterator[str]:
+    whole = {key: sum(each[key] for each in maps) for key in ("km2", "seconds", "bytes_to_read")}
+    rows = [["", "km²", "time", "memory, GB", "to read, GB"]]
+    for each in [*maps, whole | {"map": "all", "memory": max(each["memory"] for each in maps)}][
+        : None if maps[1:] else 1
+    ]:
+        sizes = (f"{each[key] / 1e9:,.2f}" for key in ("memory", "bytes_to_read"))
+        rows.append([each["map"], f"{each['km2']:,.1f}", str(timedelta(seconds=round(each["seconds"]))), *sizes])
+    yield "Estimates for one process on this machine. Nothing was written."
     yield from _table_lines(rows)
 
 

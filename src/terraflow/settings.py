@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import ByteSize, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from terraflow.schema import AnyPath, Strict, read_yaml, validated
 from terraflow.stated import Description, LabelLayout, TableLayout
@@ -12,6 +12,8 @@ from terraflow.stated import Description, LabelLayout, TableLayout
 SizeName = Literal["tiny", "small", "base", "large"]
 TaskName = Literal["classify", "regress", "risk"]
 Masking = Literal["tds", "random", "future", "consistent"]
+Memory = Annotated[ByteSize, Field(ge=10**8)]
+DEFAULT_MEMORY = 4 * 10**9
 WindowSide = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 
 
@@ -114,6 +116,8 @@ class Settings(Strict):
     validation: Annotated[list[Path], Field(min_length=1)] | None = None
     most_steps_per_epoch: PositiveInt = 500
     trials: PositiveInt | None = None
+    memory: Memory | None = None
+    gpus: PositiveInt | None = None
     precision: Literal["auto", "float32"] = "auto"
     season_start: Annotated[str, Field(pattern=r"^(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])$")] | None = None
     no_crop: list[str] = Field(default=["no crop", "masked"])
@@ -132,7 +136,19 @@ class Settings(Strict):
 
 
 RECIPES = Path(__file__).with_name("recipes")
-FOR_PREDICTION = {"data", "table", "labels", "precision", "history", "mask", "no_crop", "legacy", "risk"}
+FOR_PREDICTION = {
+    "data",
+    "table",
+    "labels",
+    "precision",
+    "history",
+    "mask",
+    "no_crop",
+    "legacy",
+    "risk",
+    "memory",
+    "gpus",
+}
 
 Config = AnyPath | Mapping[str, Any] | None
 

@@ -11,10 +11,13 @@ T = TypeVar("T")
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` if the block succeeds. Its sub-folders are thrown away."""
+def staged(folder: Path, work: Path | None = None) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` if the block succeeds. Its sub-folders are thrown away.
+
+    It lies in `folder`, or in `work` on the same disk.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".terraflow-", dir=folder) as name:
+    with TemporaryDirectory(prefix=".terraflow-", dir=work or folder) as name:
         yield Path(name)
         for file in sorted(Path(name).iterdir()):
             if file.is_file():

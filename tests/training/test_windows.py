@@ -52,7 +52,7 @@ def test_sparse_labels_are_in_every_window_and_a_large_scene_is_read_by_window(t
     labels.flat[np.random.default_rng(0).choice(labels.size, 30)] = [1, 2] * 15
     in_memory = TrainingWindows(numbered(tmp_path, labels), 32, 0)
     expected = [labelled_pixels(in_memory[index]) for index in range(20)]
-    monkeypatch.setattr(ground_module, "MEMORY_FOR_SCENES", 0)
+    monkeypatch.setattr(ground_module, "MEMORY_FOR_TRAINING", 10**12)
     on_disk = TrainingWindows(numbered(tmp_path, labels), 32, 0)
 
     shapes, read = set(), raster.Raster.read

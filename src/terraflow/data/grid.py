@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 import shapely
+from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox, geobox_union_conservative
 from odc.geo.geom import Geometry
 from pyproj import Geod
@@ -41,10 +42,10 @@ def at_pixel_size(grid: GeoBox, metres: float) -> GeoBox:
     return grid.zoom_to((max(1, round(grid.height * ratio)), max(1, round(grid.width * ratio))))
 
 
-def covering(grids: Sequence[GeoBox]) -> GeoBox:
-    """The commonest of the grids, grown to cover them all."""
+def covering(grids: Sequence[GeoBox], crs: CRS | None = None) -> GeoBox:
+    """The commonest of the grids, or of those in `crs`, grown to cover them all."""
     counts = Counter(map(upright, grids))
-    (base, _), *others = counts.most_common()
+    (base, _), *others = sorted(counts.most_common(), key=lambda pair: crs is not None and pair[0].crs != crs)
     return geobox_union_conservative([base, *(base.enclosing(footprint(grid, base)) for grid, _ in others)])
 
 

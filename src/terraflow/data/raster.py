@@ -32,6 +32,7 @@ class Raster(ABC):
     offsets: tuple[float, ...]
     nodata: float | None
     has_overviews: bool = False
+    blocks: tuple[int, int] | None = None  # the height and width of what GDAL decodes at once, and caches
 
     def __post_init__(self) -> None:
         require_within_limit(max(self.grid.shape.yx), "pixels a side", self.path)
@@ -40,6 +41,15 @@ class Raster(ABC):
                 f"{self.path} has no CRS, or one that does not put its coordinates on Earth. "
                 "Export it again with the right CRS."
             )
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        return len(self.descriptions) * np.dtype(self.dtype).itemsize
+
+    @property
+    def stored_bytes(self) -> int:
+        """Uncompressed, where nothing better is known."""
+        return self.grid.height * self.grid.width * self.bytes_per_pixel
 
     @abstractmethod
     def fetch(self, indexes: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ma.MaskedArray:

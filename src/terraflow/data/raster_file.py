@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 from odc.geo.geobox import GeoBox
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
@@ -17,6 +16,8 @@ from rasterio.windows import Window
 
 from terraflow.data.colours import Colours
 from terraflow.data.formats import is_archive
+from terraflow.data.object_store import gdal_options, size_of, stands_for
+from terraflow.data.open_files import gdal_env, open_file
 from terraflow.data.raster import GLIMPSE, LARGEST_WHOLE, Raster
 from terraflow.errors import UserError, unreadable
 from terraflow.parallel import map_all
@@ -33,13 +34,14 @@ class RasterFile(Raster):
     tags: dict[str, str]
     parts: tuple[Path, ...]  # the files that a VRT points to
     has_alpha: bool
+    address: str  # GDAL's, which holds in any process
     # Taken while the file was open anyway, by shape; handed out once.
     glimpses: dict[tuple[int, int], np.ma.MaskedArray] = field(default_factory=dict)
 
     def fetch(self, indexes: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ma.MaskedArray:
         if shape in self.glimpses and (window.height, window.width) == self.grid.shape.yx:
             return np.ma.asarray(self.glimpses.pop(shape)[np.array(indexes) - 1])
-        with _opened(self.path) as file:
+        with _opened(self.path, self.address) as file:
             return self.fetch_from(file, indexes, window, shape)
 
     def fetch_from(
@@ -48,6 +50,12 @@ class RasterFile(Raster):
         stored = file.read(list(indexes), window=window, out_shape=shape, masked=not self.has_alpha)
         # GDAL calls any fourth byte band alpha, near infrared too. A real one is 0 under black.
         return np.ma.array(stored, mask=np.broadcast_to(~stored.any(axis=0), stored.shape) if self.has_alpha else False)
+
+    @property
+    def stored_bytes(self) -> int:
+        if stands_for(self.path):
+            return size_of(self.path)
+        return self.path.stat().st_size if self.path.is_file() and not self.parts else super().stored_bytes
 
     def version(self) -> object:
         return [file_version(_archive_of(path) or path) for path in (self.path, *self.parts)]
@@ -78,7 +86,7 @@ def open_rasters(paths: Sequence[Path], glimpse: bool = False) -> list[RasterFil
 
 
 def _open(path: Path, glimpse: bool) -> RasterFile:
-    with _opened(path) as file:
+    with _opened(path, address := _address(path)) as file:
         table = file.colormap(1) if file.colorinterp[0] == ColorInterp.palette else {}
         raster = RasterFile(
             path=path,
@@ -89,6 +97,8 @@ def _open(path: Path, glimpse: bool) -> RasterFile:
             offsets=file.offsets,
             nodata=file.nodata,
             has_overviews=bool(file.overviews(1)),
+            blocks=file.block_shapes[0],
+            address=address,
             colours={code: colour[:3] for code, colour in table.items()},
             tags=file.tags(),
             parts=tuple(Path(name) for name in file.files[1:]) if file.driver == "VRT" else (),
@@ -104,7 +114,10 @@ def _open(path: Path, glimpse: bool) -> RasterFile:
 
 def output_kind(path: Path) -> str | None:
     """Which of our own outputs the file is, if it is one."""
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _opened(path) as file:
+    with (
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        _opened(path, _address(path)) as file,
+    ):
         kind: str | None = file.tags().get(OUTPUT_TAG)
     return kind
 
@@ -117,13 +130,22 @@ def _archive_of(path: Path) -> Path | None:
     return next(filter(is_archive, path.parents), None)
 
 
+def _address(path: Path) -> str:
+    if archive := _archive_of(path):
+        return f"/vsi{archive.suffix[1:].lower()}/{path.absolute().as_posix()}"
+    return stands_for(path) or str(path.absolute())
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    archive = _archive_of(path)
-    address = f"/vsi{archive.suffix[1:].lower()}/{path.absolute().as_posix()}" if archive else path
+def _opened(path: Path, address: str) -> Iterator[Any]:
+    remote = gdal_options() if address.startswith("/vsis3/") else {}
     try:
         # Listing a folder of thousands of files takes longer than opening one. Side files are still looked for.
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=True), rasterio.open(address) as file:
+        with gdal_env(GDAL_DISABLE_READDIR_ON_OPEN=True, **remote), open_file(address) as file:
             yield file
     except RasterioIOError as error:
-        raise unreadable(path, "a raster", present=bool(archive)) from error
+        if remote:
+            raise UserError(
+                f"s3://{address.removeprefix('/vsis3/')} can't be read ({error}). Check the object and your access."
+            ) from None
+        raise unreadable(path, "a raster", present=address.startswith("/vsi")) from error

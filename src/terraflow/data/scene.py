@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 from odc.geo.geom import Geometry
 
@@ -13,8 +16,12 @@ from terraflow.data.grid import covering, cropped, pixel_size
 from terraflow.data.layer import Layer
 from terraflow.data.limits import require_within_limit
 from terraflow.data.observations import Sample
+from terraflow.data.raster import Raster
 from terraflow.data.reading import Reading
 from terraflow.errors import UserError
+
+if TYPE_CHECKING:
+    from terraflow.data.area import Area
 
 Bands = Mapping[str, tuple[str, ...]]
 
@@ -29,18 +36,35 @@ class Scene:
     folder: Path | None  # where labels are looked for
     layers: dict[str, Layer]
     left_out: dict[str, str]  # path in the folder: reason
-    area: Geometry | None = None
+    area: Geometry | None = None  # that the grid is cropped to
+    confines: tuple["Area", ...] = ()  # a map covers only what lies in all of these
+    crs: CRS | None = None  # if not the commonest of the finest layer
+    zone: int | None = None  # if it is one UTM zone's part of a scene
 
-    @cached_property
-    def grid(self) -> GeoBox:
-        """The grid of the finest layer. Among equals, that of the layer with the most dates."""
+    @property
+    def finest_grids(self) -> list[GeoBox]:
+        """Of the finest layer. Among equals, of the layer with the most dates."""
         limit = SAME_SIZE * min(layer.pixel_size for layer in self.layers.values())
         candidates = [layer for layer in self.layers.values() if layer.pixel_size <= limit]
         finest = max(candidates, key=lambda layer: len(layer.dates))
-        grid = covering([source.raster.grid for source in finest.sources if pixel_size(source.raster.grid) <= limit])
-        grid = cropped(grid, self.area)
+        return [source.raster.grid for source in finest.sources if pixel_size(source.raster.grid) <= limit]
+
+    @cached_property
+    def grid(self) -> GeoBox:
+        grid = cropped(covering(self.finest_grids, self.crs), self.area)
         require_within_limit(max(grid.shape.yx), "pixels a side", self.path)
         return grid
+
+    @property
+    def rasters(self) -> list[Raster]:
+        parts = (part for layer in self.layers.values() for each in layer.acquisitions for part in each.parts)
+        return list(dict.fromkeys(part.raster for part in parts))
+
+    def wanted(self, grid: GeoBox) -> np.ndarray:
+        """The pixels that are to be mapped."""
+        return np.asarray(
+            np.all([np.ones(grid.shape.yx, bool), *(area.inside(grid) for area in self.confines)], axis=0)
+        )
 
     def require(self, bands: Bands, static: Collection[str]) -> None:
         """Refuse layers that do not fit a model with these bands and static modalities."""
@@ -64,7 +88,6 @@ class Scene:
     def version(self) -> object:
         """Something that changes with any input file, or with how it is read."""
         acquisitions = [each for layer in self.layers.values() for each in layer.acquisitions]
-        rasters = dict.fromkeys(part.raster for each in acquisitions for part in each.parts)
         readings = [
             (
                 each.modality,
@@ -74,7 +97,7 @@ class Scene:
             )
             for each in acquisitions
         ]
-        return [raster.version() for raster in rasters], readings
+        return [raster.version() for raster in self.rasters], readings, *(area.version() for area in self.confines)
 
     def bytes_per_pixel(self, bands: Bands) -> int:
         return sum(layer.images * (4 * len(bands[name]) + 1) for name, layer in self.layers.items())

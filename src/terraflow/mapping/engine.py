@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from copy import deepcopy
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -11,7 +13,7 @@ from torch import nn
 
 from terraflow.data.observations import Sample
 from terraflow.models.answers import answers
-from terraflow.models.folder import Model
+from terraflow.models.folder import Model, PixelModel
 from terraflow.models.precision import best_device, has_bfloat16
 from terraflow.models.preparation import on_device, prepare
 
@@ -19,22 +21,34 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 
-class Engine:
-    """bfloat16 with fused attention on a GPU, OpenVINO on a CPU; or, if `exact`, plain float32 PyTorch.
+class Portable:
+    """An engine that can be sent to another process, which builds it anew for its own hardware."""
 
-    It takes the model's network over.
-    """
+    def __init__(self, model: Model | PixelModel, *options: object) -> None:
+        self._arguments, self.device = (model, *options), best_device()
+        self.weight_bytes = sum(tensor.nbytes for tensor in model.network.parameters())
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), self._arguments
+
+
+class Engine(Portable):
+    """bfloat16 with fused attention on a GPU, OpenVINO on a CPU; or, if `exact`, plain float32 PyTorch."""
 
     def __init__(self, model: Model, exact: bool) -> None:
-        self.config = model.config
-        self.device = best_device()
-        self.network = model.network.to(self.device)
+        super().__init__(model, exact)
+        self.model, self.exact, self.config = model, exact, model.config
+        self.version = model.checksum, model.config, exact
         self.autocast = not exact and self.device.type == "cuda" and has_bfloat16(self.device)
         self.tokens_per_batch = 65_536 if self.device.type == "cuda" else 2048
-        if not exact and self.device.type == "cpu":
-            backbone = self.network.backbone
-            backbone.transformer = compiled_transformer(backbone.transformer, model.checksum)
-            self.network.decoder = _compiled(self.network.decoder, ((0,),) * 4, model.checksum)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        network = deepcopy(self.model.network).to(self.device)
+        if not self.exact and self.device.type == "cpu":
+            network.backbone.transformer = compiled_transformer(network.backbone.transformer, self.model.checksum)
+            network.decoder = _compiled(network.decoder, ((0,),) * 4, self.model.checksum)
+        return network
 
     @torch.no_grad()
     def __call__(self, windows: Sequence[Sample]) -> Float[np.ndarray, "window output row column"]:

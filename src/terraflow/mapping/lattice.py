@@ -1,5 +1,6 @@
-"""Where windows and blocks lie along one axis of a grid, and how much each window counts."""
+"""Where windows and tiles lie along one axis of a grid, and how much each window counts."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,20 +24,16 @@ def taper(window: int) -> np.ndarray:
 class Axis:
     length: int
     window: int
-    rough_block: int
+    rough_tile: int
 
     @property
     def stride(self) -> int:
         return self.window - overlap_of(self.window)
 
     @property
-    def block(self) -> int:
-        """A whole number of strides and more than a window, so that a window reaches two blocks at most."""
-        return self.stride * max(2, round(self.rough_block / self.stride))
-
-    @property
-    def blocks(self) -> int:
-        return -(-self.length // self.block)
+    def tile(self) -> int:
+        """A whole number of strides and more than a window, so that a window reaches two tiles at most."""
+        return self.stride * max(2, round(self.rough_tile / self.stride))
 
     @cached_property
     def starts(self) -> list[int]:
@@ -44,5 +41,7 @@ class Axis:
         last = max(self.length - self.window, 0)
         return [*range(0, last, self.stride), last]
 
-    def starts_in(self, block: int) -> list[int]:
-        return [start for start in self.starts if start // self.block == block]
+    def starts_in(self, tile: int) -> list[int]:
+        return self.starts[
+            bisect_left(self.starts, tile * self.tile) : bisect_left(self.starts, (tile + 1) * self.tile)
+        ]

@@ -60,6 +60,12 @@ def image_products(config: ModelConfig, probabilities: bool, cautions: Sequence[
     return [replace(values, bands=("risk",))]
 
 
+def planes_of(products: Sequence[Product], answers: np.ndarray) -> list[np.ndarray]:
+    """Each product's pixel values, from probabilities or values that are NaN where nothing was observed."""
+    unobserved = np.isnan(answers[0])
+    return [np.where(unobserved, each.nodata, each.from_probabilities(answers)).astype(each.dtype) for each in products]
+
+
 def _class_type(classes: Sequence[int]) -> tuple[str, int]:
     """The smallest type that holds the codes and has its highest value to spare for nodata."""
     for dtype in ("uint8", "uint16", "int16", "int32"):
@@ -77,8 +83,8 @@ def parcels_path(map_path: Path) -> Path:
     return map_path.with_suffix(".parcels.gpkg")
 
 
-def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
-    """Where each scene's map goes: to `out` if that names a GeoTIFF, else into it."""
+def map_paths(out: Path, names: Sequence[str], zones: Sequence[Sequence[int | None]]) -> list[Path]:
+    """Where the map of each zone of each scene goes: to `out` if that names a GeoTIFF, else into it."""
     one_file = out.suffix.lower() in GEOTIFF
     if one_file and len(names) > 1:
         raise UserError(f"--out {out} is one file, and there are {len(names)} scenes. Give a folder.")
@@ -90,9 +96,11 @@ def map_paths(out: Path, names: Sequence[str]) -> list[Path]:
         if name.casefold() in paths:
             raise UserError(f"Two scenes are named {name}, so their maps would be one file. Rename one.")
         paths[name.casefold()] = out if one_file else out / f"{name}.tif"
-    for path in paths.values():
+    pairs = zip(paths.values(), zones, strict=True)
+    found = [path.with_suffix(f".utm{zone:02}{path.suffix}") if zone else path for path, own in pairs for zone in own]
+    for path in found:
         require_room_for_map(path)
-    return list(paths.values())
+    return found
 
 
 def require_room_for_map(path: Path) -> None:

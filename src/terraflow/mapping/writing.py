@@ -1,9 +1,9 @@
-"""Stream blocks of probabilities into Cloud Optimized GeoTIFFs."""
+"""Stream pieces of a map into Cloud Optimized GeoTIFFs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -13,48 +13,33 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.warp import reproject
 from rasterio.windows import Window
-from rich.markup import escape
 
 from terraflow.data.raster_file import OUTPUT_TAG
 from terraflow.data.resampling import profile
 from terraflow.errors import UserError
 from terraflow.mapping.products import KINDS, Product, parcels_path, product_path
-from terraflow.progress import note, progress_bar
 from terraflow.staging import staged
 
-Block = tuple[int, int, np.ndarray]  # top, left, probabilities
+Piece = tuple[int, int, Sequence[np.ndarray]]  # top, left, and each product's values
 
-GDAL_CACHE_BYTES = 256 * 2**20
-
-
-class BlockSource(Protocol):
-    @property
-    def indexes(self) -> Sequence[tuple[int, int]]: ...
-
-    def corner(self, index: tuple[int, int]) -> tuple[int, int]: ...
-
-    def __getitem__(self, index: tuple[int, int]) -> np.ndarray: ...
-
-
-def computed(blocks: BlockSource, path: Path) -> Iterator[Block]:
-    seen = False
-    with progress_bar() as bar:
-        for index in bar.track(blocks.indexes, description=f"Mapping {escape(path.name)}"):
-            yield *blocks.corner(index), (block := blocks[index])
-            seen = seen or not np.isnan(block[0]).all()
-    if not seen:
-        note(f"The scene of {path} has no clear pixel, so its map is all nodata.")
+GDAL_CACHE_BYTES = 64 * 2**20
 
 
 def write_map(
-    path: Path, products: Sequence[Product], blocks: Iterable[Block], grid: GeoBox, final: GeoBox, parcels: Any = None
+    path: Path,
+    products: Sequence[Product],
+    pieces: Iterable[Piece],
+    grid: GeoBox,
+    final: GeoBox,
+    parcels: Any = None,
+    work: Path | None = None,
 ) -> None:
-    """The blocks lie on `grid` and the files on `final`. Earlier files stay until all the new ones are whole."""
+    """The pieces lie on `grid` and the files on `final`. Earlier files stay until all the new ones are whole."""
     try:
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), staged(path.parent) as scratch:
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), staged(path.parent, work) as scratch:
             (folder := scratch / "drafts").mkdir()
             drafts = [folder / product.kind for product in products]
-            _draft(drafts, products, blocks, grid)
+            _draft(drafts, products, pieces, grid)
             for draft, product in zip(drafts, products, strict=True):
                 whole = draft if grid == final else _resampled(draft, product, final)
                 _publish(whole, scratch / product_path(path, product.kind).name, product)
@@ -63,8 +48,10 @@ def write_map(
 
                 new = scratch / path.name
                 write_parcels(parcels, new, product_path(new, "confidence"), parcels_path(new))
-    except (RasterioError, CPLE_BaseError) as error:
-        raise UserError(f"{path} could not be written ({error}). Check that its disk has room.") from error
+    except (RasterioError, CPLE_BaseError, OSError) as error:
+        raise UserError(
+            f"{path} could not be written ({error}). Check that its disk has room; the same command resumes."
+        ) from error
 
     # What described the replaced map would be taken to describe this one.
     if parcels is None:
@@ -77,14 +64,12 @@ def write_map(
             Path(f"{companion}{suffix}").unlink(missing_ok=True)
 
 
-def _draft(paths: Sequence[Path], products: Sequence[Product], blocks: Iterable[Block], grid: GeoBox) -> None:
+def _draft(paths: Sequence[Path], products: Sequence[Product], pieces: Iterable[Piece], grid: GeoBox) -> None:
     with ExitStack() as stack:
         files = [stack.enter_context(_create(*each, grid)) for each in zip(paths, products, strict=True)]
-        for top, left, probabilities in blocks:
-            unobserved = np.isnan(probabilities[0])
-            for product, file in zip(products, files, strict=True):
-                values = np.where(unobserved, product.nodata, product.from_probabilities(probabilities))
-                file.write(values.astype(product.dtype), window=Window(left, top, *unobserved.shape[::-1]))
+        for top, left, planes in pieces:
+            for values, file in zip(planes, files, strict=True):
+                file.write(values, window=Window(left, top, values.shape[2], values.shape[1]))
 
 
 def _resampled(draft: Path, product: Product, grid: GeoBox) -> Path:

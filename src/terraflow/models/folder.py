@@ -9,6 +9,7 @@ import safetensors.torch
 from pydantic import ValidationError
 from torch import nn
 
+from terraflow.data.object_store import is_remote
 from terraflow.errors import UserError
 from terraflow.models.config import FORMAT_VERSION, ModelConfig, Stored
 from terraflow.models.foundation import Foundation, FoundationConfig
@@ -103,6 +104,8 @@ def load_folder(folder: Path) -> Model | PixelModel | Foundation:
 
 def require_room_for_model(folder: Path, pretrained: bool = False) -> None:
     """Refuse a destination where saving would overwrite something other than an earlier model of this kind."""
+    if is_remote(folder):
+        raise UserError("A model is trained into a local folder. Give one as --out, and copy it to S3 afterwards.")
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, and a model is a folder. Choose another --out.")
     earlier = (folder / CONFIG).read_bytes() if (folder / CONFIG).is_file() else b""

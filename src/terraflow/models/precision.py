@@ -1,6 +1,8 @@
-"""Where bfloat16 pays."""
+"""Which device to use, and where bfloat16 pays."""
 
 import torch
+
+_gpu = "cuda"
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -12,4 +14,10 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(_gpu if torch.cuda.is_available() else "cpu")
+
+
+def take_gpu(number: int) -> None:
+    """For all threads of this process. PyTorch's own current device holds for one only."""
+    global _gpu
+    _gpu = f"cuda:{number}"

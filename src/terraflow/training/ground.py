@@ -19,8 +19,9 @@ from terraflow.data.scene import Bands, Scene
 from terraflow.data.split import split_labels, stated_split
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
+from terraflow.settings import DEFAULT_MEMORY
 
-MEMORY_FOR_SCENES = 2 * 2**30
+MEMORY_FOR_TRAINING = 2 * 10**9  # the rest of the budget holds scenes
 
 
 @dataclass
@@ -95,6 +96,7 @@ def survey_ground(
     seed: int,
     measures: bool = False,
     validation: Sequence[Path] | None = None,
+    memory: int = DEFAULT_MEMORY,
 ) -> Ground:
     metres = median_low(pixel_size(scene.grid) for scene in scenes)
     labelled = _labelled(scenes, all_labels, metres, measures)
@@ -109,7 +111,7 @@ def survey_ground(
     bands, static = layout_of(scenes)
     split = stated_split(scenes, indexes, validation) if validation else split_labels(grids, indexes, share, seed)
 
-    sites, room = [], MEMORY_FOR_SCENES
+    sites, room = [], memory - MEMORY_FOR_TRAINING
     for (scene, own, grid, index), held_out in zip(labelled, split.held_out, strict=True):
         cells = np.column_stack([index.rows, index.columns])
         trained, scored = (np.unique(cells[side], axis=0) for side in (~held_out, held_out))

@@ -24,7 +24,7 @@ from terraflow.nn.random_start import start_from_cells
 from terraflow.nn.segmenter import Segmenter
 from terraflow.progress import note
 from terraflow.schema import AnyPath
-from terraflow.settings import Settings, SizeName, TaskName
+from terraflow.settings import DEFAULT_MEMORY, Settings, SizeName, TaskName
 from terraflow.staging import remembered
 from terraflow.training.fitting import fit
 from terraflow.training.ground import Ground, survey_ground
@@ -56,7 +56,15 @@ def train_image_model(
         )
     settings, exact = job.settings, job.settings.precision == "float32"
     own = [next(iter(each.values()), None) for each in labels]
-    ground = survey_ground(scenes, own, settings.validation_share, job.seed, job.task == "regress", settings.validation)
+    ground = survey_ground(
+        scenes,
+        own,
+        settings.validation_share,
+        job.seed,
+        job.task == "regress",
+        settings.validation,
+        settings.memory or DEFAULT_MEMORY,
+    )
     if absent := [name for name in settings.modalities or () if modality_name(name) not in ground.bands]:
         raise UserError(f"No labelled scene has {listing(absent)}. Correct `modalities` in the config.")
     pretrained = starting_weights(job.init, job.size)

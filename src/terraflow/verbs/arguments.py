@@ -10,7 +10,9 @@ from typing import Any
 from terraflow.data.archive import Archive, open_archive
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.formats import ARCHIVES, RASTER_FILES, YAML, is_cube, is_table, is_xarray
+from terraflow.data.object_store import is_remote, mirrored
 from terraflow.data.sources.image import Selection
+from terraflow.data.sources.listing import matching
 from terraflow.errors import UserError
 from terraflow.schema import AnyPath
 
@@ -20,10 +22,26 @@ Day = date | str | None
 
 
 def as_list(data: Data) -> list[Any]:
-    """Paths become Path, and objects stay as they are."""
-    single = isinstance(data, str | PathLike | Mapping) or is_xarray(data) or is_table(data)
+    """Paths become Path, those on S3 their local counterparts, and objects stay as they are."""
+    single = (
+        isinstance(data, str | PathLike | Mapping)
+        or is_xarray(data)
+        or is_table(data)
+        or hasattr(type(data), "geom_type")
+    )
     items = data if isinstance(data, Iterable) and not single else [data]
-    return [Path(item) if isinstance(item, str | PathLike) else item for item in items]
+    return [each for item in items for each in (_paths(Path(item)) if isinstance(item, str | PathLike) else [item])]
+
+
+def _paths(path: Path) -> list[Path]:
+    """No shell can expand a pattern on S3."""
+    if is_remote(path) and "*" in path.name:
+        return [each for each in matching(as_path(path.parent) / path.name) if not each.name.startswith(".")]
+    return [as_path(path)]
+
+
+def as_path(path: AnyPath) -> Path:
+    return mirrored(Path(path)) if is_remote(Path(path)) else Path(path)
 
 
 def origins_of(data: Data) -> list[Any]:
@@ -70,7 +88,7 @@ def as_history(history: AnyPath | Any) -> Archive | bool | None:
 
 
 def as_mask(mask: AnyPath | None, codes: list[int] | None) -> ExternalMask | None:
-    return None if mask is None else ExternalMask(Path(mask), codes)
+    return None if mask is None else ExternalMask(as_path(mask), codes)
 
 
 def refuse_options(subject: str, **options: object) -> None:

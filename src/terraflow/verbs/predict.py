@@ -5,22 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from terraflow.data.object_store import Destination, address_of, is_remote
 from terraflow.data.scene import Scene
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
+from terraflow.data.zones import by_zone, within
 from terraflow.errors import UserError, listing
-from terraflow.mapping.blocks import Blocks
 from terraflow.mapping.engine import Engine
+from terraflow.mapping.image import ImageMap, plan_map
+from terraflow.mapping.journal import forget
+from terraflow.mapping.making import Mapper
 from terraflow.mapping.pixel.engine import PixelEngine
 from terraflow.mapping.pixel.job import PixelJob
-from terraflow.mapping.pixel.scenes import plan_maps
-from terraflow.mapping.products import image_products, map_paths
-from terraflow.mapping.writing import computed, write_map
+from terraflow.mapping.pixel.scenes import YearlyMaps, plan_maps
+from terraflow.mapping.products import map_paths
+from terraflow.mapping.workers import here, workers_for
 from terraflow.models.folder import Model, PixelModel, load_model
-from terraflow.models.suitability import check_scene
 from terraflow.progress import note
-from terraflow.schema import AnyPath
-from terraflow.settings import FOR_PREDICTION, Config, MaskSettings, Settings, read_settings
+from terraflow.schema import AnyPath, Strict, validated
+from terraflow.settings import FOR_PREDICTION, Config, MaskSettings, Memory, Settings, read_settings
 from terraflow.verbs.arguments import (
     Data,
     Day,
@@ -28,11 +31,18 @@ from terraflow.verbs.arguments import (
     as_history,
     as_list,
     as_mask,
+    as_path,
     before_event,
     only_table,
     origins_of,
     refuse_options,
 )
+
+Maps = ImageMap | YearlyMaps
+
+
+class _Options(Strict):
+    memory: Memory | None
 
 
 def predict(
@@ -47,15 +57,21 @@ def predict(
     end: Day = None,
     mask: AnyPath | None = None,
     parcels: AnyPath | Any = None,
+    area: AnyPath | Any = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
     config: Config = None,
-) -> list[Path]:
+) -> Any:
     """Map each scene, or answer for a table, and return the paths. `out` is a `.tif` for one scene, or a folder.
 
     A model that learned from labels with years maps year after year. `history` is then `own`, `none`, or earlier maps.
+    After a kill, the same call resumes. A `dry_run` writes nothing, and returns a dictionary of estimates for each map.
     """
-    settings, origins, loaded = read_settings(config), origins_of(data), load_model(Path(model))
+    settings, origins, loaded = read_settings(config), origins_of(data), load_model(as_path(model))
     if unused := sorted(settings.model_fields_set - FOR_PREDICTION):
         note(f"These settings are for training, and the model has its own: {listing(unused)}")
+    budget = validated(_Options, {"memory": settings.memory if memory is None else memory}, "predict").memory
     selection = Selection(
         as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities, description=settings.data
     )
@@ -64,45 +80,73 @@ def predict(
         refuse_options("a map of values or risk", parcels=parcels, legacy=settings.legacy)
         if probabilities:
             note("--probabilities is for classes, and adds nothing to a map of values or risk.")
-    if isinstance(loaded, Model):
-        refuse_options("an image model", history=as_history(history), mask=mask, legacy=settings.legacy)
-        selection = replace(selection, dates=loaded.config.dates, shuffle_dates=loaded.config.shuffle_dates)
-    elif (table := only_table(origins)) is not None:
-        refuse_options("a table", parcels=parcels, legacy=settings.legacy)
-        return _answer_table(loaded, table, selection, settings, history, mask, Path(out), probabilities)
-    scenes = open_scenes(origins, selection)
-    paths = map_paths(Path(out), [scene.name for scene in scenes])
-    shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
-    if isinstance(loaded, Model):
-        return _map_images(loaded, scenes, paths, settings, probabilities, shapes)
-    pixels = sum(scene.grid.height * scene.grid.width for scene in scenes)
-    return _map_pixels(_pixel_job(loaded, settings, history, mask, pixels), scenes, paths, probabilities, shapes)
+
+    remote = Destination(Path(out)) if is_remote(Path(out)) else None
+    target = remote.local if remote else Path(out)
+    if isinstance(loaded, PixelModel) and (table := only_table(origins)) is not None:
+        refuse_options(
+            "a table", parcels=parcels, legacy=settings.legacy, area=area, scheduler=scheduler, dry_run=dry_run
+        )
+        made = _answer_table(loaded, table, selection, settings, history, mask, target, probabilities)
+    else:
+        if isinstance(loaded, Model):
+            refuse_options("an image model", history=as_history(history), mask=mask, legacy=settings.legacy)
+            selection = replace(selection, dates=loaded.config.dates, shuffle_dates=loaded.config.shuffle_dates)
+        scenes, paths = _scenes_and_paths(open_scenes(origins, selection), area, target)
+        shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
+        plans = _plans(loaded, scenes, paths, settings, history, mask)
+        if dry_run:
+            return [each for maps in plans for each in maps.estimates(Mapper(budget, here, shapes))]
+        with workers_for(scheduler, settings.gpus or 1) as workers:
+            made = _make(
+                plans, Mapper(budget, workers, shapes, remote.upload if remote else None), settings, probabilities
+            )
+    if remote:
+        remote.upload(target)
+    for path in made:
+        forget(path)
+    return [address_of(path) for path in made] if remote else made
 
 
-def _map_images(
-    model: Model, scenes: Sequence[Scene], paths: list[Path], settings: Settings, probabilities: bool, parcels: Any
-) -> list[Path]:
-    cautions = [check_scene(scene, model.config) for scene in scenes]
-    for path, reasons in zip(paths, cautions, strict=True):
-        if reasons:
-            note(f"Expect less of {path}. {' '.join(reasons)}")
-    engine = Engine(model, exact=settings.precision == "float32")
-    for path, scene, reasons in zip(paths, scenes, cautions, strict=True):
-        blocks, files = Blocks(engine, scene), image_products(model.config, probabilities, reasons)
-        write_map(path, files, computed(blocks, path), blocks.grid, scene.grid, parcels)
-    return paths
+def _scenes_and_paths(scenes: Sequence[Scene], area: Any, out: Path) -> tuple[list[Scene], list[Path]]:
+    if area is not None:
+        from terraflow.data.area import open_area
+
+        polygons = open_area(as_list(area)[0])
+        confined = {scene.path: within(scene, polygons) for scene in scenes}
+        outside, scenes = [path for path, own in confined.items() if not own], list(filter(None, confined.values()))
+        if not scenes:
+            raise UserError(f"No polygon of --area lies in {listing(outside, 3)}. Check that its CRS is right.")
+        if outside:
+            note(f"Not mapped, as they lie outside the area: {listing(outside, 5)}")
+    parts = [by_zone(scene) for scene in scenes]
+    paths = map_paths(out, [scene.name for scene in scenes], [[part.zone for part in own] for own in parts])
+    return [part for own in parts for part in own], paths
 
 
-def _map_pixels(
-    job: PixelJob, scenes: Sequence[Scene], paths: list[Path], probabilities: bool, parcels: Any
-) -> list[Path]:
-    plans = [plan_maps(job, scene, path) for scene, path in zip(scenes, paths, strict=True)]
+def _plans(
+    model: Model | PixelModel,
+    scenes: Sequence[Scene],
+    paths: list[Path],
+    settings: Settings,
+    history: Any,
+    mask: AnyPath | None,
+) -> Sequence[Maps]:
+    pairs = zip(scenes, paths, strict=True)
+    if isinstance(model, Model):
+        engine = Engine(model, exact=settings.precision == "float32")
+        return [plan_map(engine, *pair) for pair in pairs]
+    job = _pixel_job(model, settings, history, mask, sum(scene.grid.height * scene.grid.width for scene in scenes))
+    return [plan_maps(job, *pair) for pair in pairs]
+
+
+def _make(plans: Sequence[Maps], mapper: Mapper, settings: Settings, probabilities: bool) -> list[Path]:
     copies = []
-    if job.settings.legacy:
+    if settings.legacy:
         from terraflow.mapping.pixel.legacy import Legacy
 
-        copies = [Legacy(maps) for maps in plans]
-    made = [path for maps in plans for path in maps.make(probabilities or bool(copies), parcels)]
+        copies = [Legacy(maps) for maps in plans if isinstance(maps, YearlyMaps)]
+    made = [path for maps in plans for path in maps.make(mapper, probabilities or bool(copies))]
     return made + [path for legacy in copies for path in legacy.make()]
 
 

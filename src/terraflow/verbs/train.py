@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from terraflow.data.formats import is_table
 from terraflow.data.labels.opening import LabelReader, LabelSource, label_variable
+from terraflow.data.object_store import is_remote
 from terraflow.data.sensors import modality_name
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
@@ -25,6 +26,7 @@ from terraflow.verbs.arguments import (
     as_history,
     as_list,
     as_mask,
+    as_path,
     before_event,
     only_table,
     origins_of,
@@ -68,6 +70,7 @@ def train(
     options = validated(_Options, {"task": task, "model": model, "epochs": epochs, "seed": seed}, "train")
     settings, origins, out = read_settings(config), origins_of(data), Path(out)
     require_room_for_model(out)
+    labels = as_path(labels) if isinstance(labels, str | Path) and is_remote(Path(labels)) else labels
     wanted = settings.modalities and [modality_name(name) for name in settings.modalities]
     answers = _paths(labels, history, mask)
     period = as_date(start, "--start"), as_date(end, "--end")

@@ -36,10 +36,15 @@ class Access:
             "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/",
             **_s3_options(s3_endpoint),
         }
-        # These libraries log the addresses that they read.
-        for name in list(logging.root.manager.loggerDict):
-            if name.startswith(("rasterio", "odc", "urllib3", "pystac")):
-                logging.getLogger(name).addFilter(_redact)
+        _redact_logs()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process gets its own tokens."""
+        return vars(self) | {"_tokens": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+        _redact_logs()
 
     def signed(self, href: str, collection: str, renew: bool = False) -> str:
         if not self._token_url or "?" in href:
@@ -68,6 +73,13 @@ class Access:
 def redacted(text: str) -> str:
     """Without the queries and passwords of its addresses."""
     return _SECRET.sub("", text)
+
+
+def _redact_logs() -> None:
+    """These libraries log the addresses that they read."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith(("rasterio", "odc", "urllib3", "pystac")):
+            logging.getLogger(name).addFilter(_redact)
 
 
 def _redact(record: logging.LogRecord) -> bool:

@@ -1,13 +1,16 @@
 """Run a pixel model on the fastest path that this machine has."""
 
+from copy import deepcopy
+
 import numpy as np
 
+from terraflow.mapping.engine import Portable
 from terraflow.models.deciding import Classes
 from terraflow.models.folder import PixelModel
 from terraflow.models.pixel.answers import BATCH, answers, path_scores, with_committees
 from terraflow.models.pixel.past import Chain, Past
 from terraflow.models.pixel.series import PixelSeries
-from terraflow.models.precision import best_device, has_bfloat16
+from terraflow.models.precision import has_bfloat16
 from terraflow.settings import MaskSettings
 
 # Pixels times parameters. Less than this is done before OpenVINO would be ready.
@@ -16,19 +19,16 @@ WORTH_COMPILING = 2e9
 LARGE_BATCH = 16_384
 
 
-class PixelEngine:
+class PixelEngine(Portable):
     """OpenVINO for many `pixels` on a CPU; otherwise, or if `exact`, float32 PyTorch. A `mask` adds its class."""
 
     def __init__(self, model: PixelModel, exact: bool, mask: MaskSettings | None, pixels: int) -> None:
-        self.config, self.device, self.version = (
-            model.config,
-            best_device(),
-            (model.checksum, model.config, exact, mask),
-        )
+        super().__init__(model, exact, mask, pixels)
+        self.config, self.version = model.config, (model.checksum, model.config, exact, mask)
         self.classes = Classes.of(model.config, model.config.calibration.favour)
         if mask and self.classes.codes:
             self.classes = self.classes.with_mask(mask.into)
-        self.network, self._committees = model.network.to(self.device), []
+        self.network, self._committees = deepcopy(model.network).to(self.device), []
         work = pixels * sum(parameter.numel() for parameter in self.network.parameters())
         if not exact and self.device.type == "cpu" and work > WORTH_COMPILING:
             from terraflow.mapping.compiled import CompiledInBatches

@@ -13,8 +13,8 @@ from terraflow.data.years import yearly_path
 from terraflow.errors import UserError, listing
 from terraflow.mapping.pixel.rules import Rules
 from terraflow.mapping.pixel.scenes import YearlyMaps
-from terraflow.mapping.products import product_path, products, require_room_for_map
-from terraflow.mapping.writing import Block, write_map
+from terraflow.mapping.products import Product, planes_of, product_path, products, require_room_for_map
+from terraflow.mapping.writing import Piece, write_map
 
 BLOCK, UNOBSERVED = 256, 65535
 UNCLASSIFIED = {"unclassified annual crop": 3100, "unclassified permanent crop": 3200}
@@ -69,16 +69,14 @@ class Legacy:
                 results[..., top : top + block.height, left : left + block.width] = planes[..., rim:-rim, rim:-rim]
             for (year, path), result in zip(self.paths.items(), results, strict=True):
                 tags = {OUTPUT_TAG: "legacy map"} | ({YEAR_TAG: str(year)} if yearly else {})
-                write_map(path, products(self.classes, False, [], tags), self._as_blocks(result), grid, grid)
+                files = products(self.classes, False, [], tags)
+                write_map(path, files, self._pieces(result, files), grid, grid)
         return list(self.paths.values())
 
-    def _as_blocks(self, result: np.ndarray) -> Iterator[Block]:
+    def _pieces(self, result: np.ndarray, files: list[Product]) -> Iterator[Piece]:
         """As probabilities of which only the chosen class has any."""
         for top, left, block in blocks(self.maps.scene.grid, BLOCK):
             classes, confidence = result[:, top : top + block.height, left : left + block.width]
             chosen = classes == np.arange(len(self.classes.codes))[:, None, None]
-            yield (
-                top,
-                left,
-                np.where(classes == UNOBSERVED, np.nan, chosen * (confidence + 0.1) / 100).astype(np.float32),
-            )
+            chances = np.where(classes == UNOBSERVED, np.nan, chosen * (confidence + 0.1) / 100).astype(np.float32)
+            yield top, left, planes_of(files, chances)

@@ -15,10 +15,10 @@ from terraflow.data.season import dekads, years_without_labels
 from terraflow.data.years import yearly_path, yearly_paths
 from terraflow.errors import UserError, listing
 from terraflow.fingerprint import fingerprint
-from terraflow.mapping.pixel.blocks import PixelBlocks
+from terraflow.mapping.making import Mapper
 from terraflow.mapping.pixel.job import PixelJob
+from terraflow.mapping.pixel.tiles import PixelTiles
 from terraflow.mapping.products import KINDS, parcels_path, product_path, products, require_room_for_map
-from terraflow.mapping.writing import computed, write_map
 from terraflow.models.suitability import check_scene
 from terraflow.progress import note
 
@@ -35,26 +35,33 @@ class YearlyMaps:
     paths: dict[int, Path]
     cautions: dict[int, list[str]]
 
-    def make(self, probabilities: bool, parcels: Any) -> list[Path]:
-        config = self.job.engine.config
+    def tiles(self, year: int) -> PixelTiles:
+        job, config = self.job, self.job.engine.config
         grid = at_pixel_size(self.scene.grid, config.pixel_size) if config.pixel_size else self.scene.grid
+        season = self.scene.during(*config.season.period(year))
+        return PixelTiles(job.engine, season, grid, year, job.reader, self.archives(), job.mask)
+
+    def make(self, mapper: Mapper, probabilities: bool) -> list[Path]:
+        config = self.job.engine.config
         if self.base not in self.paths.values():
             _name_by_year(self.base)
             _name_by_year(product_path(self.base, "legacy"))
         kept = []
         for year, path in self.paths.items():
-            season = self.scene.during(*config.season.period(year))
-            blocks = PixelBlocks(self.job.engine, season, grid, year, self.job.reader, self.archives(), self.job.mask)
-            tags = {INPUTS_TAG: fingerprint(blocks.version())} | ({YEAR_TAG: str(year)} if config.yearly else {})
+            tiles = self.tiles(year)
+            tags = {INPUTS_TAG: fingerprint(tiles.version())} | ({YEAR_TAG: str(year)} if config.yearly else {})
             files = products(self.job.engine.classes, probabilities, self.cautions[year], tags)
             whole = all(product_path(path, each.kind).exists() for each in files)
-            if config.yearly and whole and parcels is None and _tag(path, INPUTS_TAG) == tags[INPUTS_TAG]:
+            if config.yearly and whole and mapper.parcels is None and _tag(path, INPUTS_TAG) == tags[INPUTS_TAG]:
                 kept.append(year)
             else:
-                write_map(path, files, computed(blocks, path), grid, self.scene.grid, parcels)
+                mapper.make(tiles, path, files, self.scene.grid)
         if kept:
             note(f"Kept the maps of {listing(kept, 20)}, whose inputs have not changed.")
         return list(self.paths.values())
+
+    def estimates(self, mapper: Mapper) -> list[dict[str, Any]]:
+        return [mapper.estimate(self.tiles(year), path) for year, path in self.paths.items()]
 
     def archives(self) -> list[Archive]:
         if not self.job.reads_history:
