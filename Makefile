@@ -21,10 +21,12 @@ bench: .venv/ready .venv-peer/ready
 	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python
 	$(BIN)/python -m benchmarks.pixels
 	$(BIN)/python -m benchmarks.inspection
+	$(BIN)/python -m benchmarks.large_maps
 	$(BIN)/python -m benchmarks.pretraining_speed
 
 accuracy: .venv/ready
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.seams out/accuracy/floods-0/model
 	$(BIN)/python -m benchmarks.crops
 	$(BIN)/python -m benchmarks.risk_and_values
 	$(BIN)/python -m benchmarks.ablations

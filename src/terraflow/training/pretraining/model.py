@@ -57,7 +57,7 @@ def pretrain_model(
             _save(job, checkpoint, out / LAST_GOOD)
             raise UserError(
                 f"The loss is no longer finite, so the run has stopped. The last good checkpoint is intact, and "
-                f"{out / LAST_GOOD} holds the best weights so far. Go on from them with --init and a lower learning_rate."
+                f"{out / LAST_GOOD} holds the best weights. Go on from them with --init and a lower learning_rate."
             ) from None
         if processes.is_first:
             _save(job, checkpoint, out)
