@@ -17,7 +17,7 @@ from terraflow.data.scene import Scene
 from terraflow.mapping import budget
 from terraflow.mapping.engine import Engine
 from terraflow.mapping.windows import WindowTiles
-from tests.scenes import NORTH, WEST, chequered, snapshot, write
+from tests.scenes import NORTH, WEST, chequered, read, snapshot, write
 
 KILLED_AT_THE_TENTH_TILE = """
 import os, sys, terraflow
@@ -108,6 +108,8 @@ def test_only_the_area_is_read_and_mapped(model, scene, tmp_path, monkeypatch):
         assert (file.read(1) != file.nodata).sum() == 2 * 31**2
     assert len(reads) <= 5
     assert terraflow.evaluate(path, scene / "labels.tif")["accuracy"] > 0.8
+    world = gpd.GeoSeries([shapely.box(-170, -60, 170, 80)], crs=4326)
+    assert (read(terraflow.predict(model, scene, tmp_path / "map.tif", area=world)[0]) < 255).sum() == 260 * 230
     with pytest.raises(UserError, match="No polygon of --area"):
         terraflow.predict(model, scene, tmp_path / "map.tif", area=area.translate(1, 0))
 
@@ -139,6 +141,8 @@ def test_imagery_of_two_utm_zones_gives_a_map_in_each_and_they_meet_at_the_merid
     ends = [end(each) for each in longitudes for end in (np.min, np.max)]
     np.testing.assert_allclose(ends, [11.99, 12, 12, 12.01], atol=1.3e-3)
     np.testing.assert_allclose(ends[1:3], 12, atol=1e-4)
+    across = gpd.GeoDataFrame({"label": [7]}, geometry=[shapely.box(11.997, 48.001, 12.003, 48.003)], crs=4326)
+    assert terraflow.evaluate(tmp_path, across)["pixels"] == pytest.approx(44.8 * 22.2, rel=0.06)
 
 
 def test_a_dry_run_estimates_and_writes_nothing(model, scene, run, tmp_path):

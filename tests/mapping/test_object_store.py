@@ -11,6 +11,8 @@ from botocore.config import Config
 
 import terraflow
 from terraflow import UserError
+from terraflow.mapping.journal import Journal
+from terraflow.verbs.arguments import as_history
 from tests.scenes import read
 
 
@@ -80,6 +82,34 @@ def test_a_scene_is_mapped_from_and_to_a_bucket_without_being_downloaded(s3, who
     assert keys(s3, "maps") == ["maps/north.confidence.tif", "maps/north.tif"]
 
 
+def test_only_the_maps_own_objects_are_touched_and_a_replaced_input_stops_it(s3, scene, model, monkeypatch):
+    for key in ("mixed/dem.tif", "moving/S1GRD/2021-05-20.tif"):
+        s3.upload_file(str(scene / "S1GRD/2021-05-20.tif"), "farm", key)
+    add = Journal.add
+
+    def meanwhile(action):
+        monkeypatch.setattr(
+            Journal, "add", lambda self, index, sums: (index == (1, 0) and action(), add(self, index, sums))
+        )
+
+    meanwhile(lambda: next(Path(os.environ["TERRAFLOW_CACHE"]).rglob("mixed/dem.tif")).unlink())
+    terraflow.predict(model, scene, "s3://farm/mixed")
+    assert keys(s3, "mixed") == ["mixed/dem.tif", "mixed/scene.confidence.tif", "mixed/scene.tif"]
+
+    altered = (scene / "S1GRD/2021-05-20.tif").read_bytes() + b"more"
+    meanwhile(lambda: s3.put_object(Bucket="farm", Key="moving/S1GRD/2021-05-20.tif", Body=altered))
+    with pytest.raises(UserError, match="changed while it was made"):
+        terraflow.predict(model, "s3://farm/moving", "s3://farm/moved.tif")
+    assert not keys(s3, "moved")
+
+
+def test_history_in_a_bucket_has_all_its_years(s3, scene):
+    for year in (2019, 2020):
+        s3.upload_file(str(scene / "labels.tif"), "farm", f"past/crops.{year}.tif")
+    for address in ("past", "past/crops.tif", "past/crops*.tif"):
+        assert as_history(f"s3://farm/{address}").years == [2019, 2020]
+
+
 def test_changes_in_the_bucket_are_seen(s3, scene):
     def modalities():
         return list(terraflow.inspect("s3://farm/changing")["scenes"][0]["modalities"])
@@ -97,6 +127,9 @@ def test_changes_in_the_bucket_are_seen(s3, scene):
 def test_mistakes_are_named_and_replace_nothing(s3, model, scene, monkeypatch):
     before = keys(s3, "")
     with pytest.raises(UserError, match="terraflow did not write"):
+        terraflow.predict(model, scene, "s3://farm/scenes/north/labels.tif")
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="can't be read"):  # noqa: PT012
+        patch.setenv("AWS_NO_SIGN_REQUEST", "YES")
         terraflow.predict(model, scene, "s3://farm/scenes/north/labels.tif")
     with pytest.raises(UserError, match="s3://farm/scenes/nor does not exist"):
         terraflow.inspect("s3://farm/scenes/nor")

@@ -1,5 +1,6 @@
 """Pair maps with their labels, and read the two side by side."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -115,7 +116,9 @@ def _covering(candidates: Sequence[Labels], truth: Labels) -> list[Labels]:
             f"{listing((raster.path for raster in candidates), 3)} ({whereabouts(candidates[0].grid)}). "
             "Check the labels' CRS, and give only the labels of mapped scenes."
         )
-    if len(covering) > 1 and len(set(find_places([raster.grid for raster in covering]))) < len(covering):
+    # The zones of one scene overlap only where one of them has no data.
+    scenes = {re.sub(r"\.utm\d\d", "", raster.path.name) for raster in covering}
+    if len(scenes) > 1 and len(set(find_places([raster.grid for raster in covering]))) < len(scenes):
         raise UserError(
             f"{truth.path} fits several maps that overlap ({listing((raster.path for raster in covering), 3)}). "
             "Evaluate them one by one, or name each label file or its folder as its map."

@@ -10,7 +10,8 @@ from odc.geo.geobox import GeoBox
 from odc.geo.geom import Geometry
 from rasterio.features import rasterize
 
-from terraflow.data.shapes import name_of, read_shapes, shapes_under
+from terraflow.data.grid import densified
+from terraflow.data.shapes import name_of, read_shapes
 from terraflow.errors import UserError
 from terraflow.fingerprint import digest
 
@@ -26,15 +27,25 @@ class Area:
 
     def inside(self, grid: GeoBox) -> np.ndarray:
         """The pixels that the polygons touch."""
-        if not len(shapes := shapes_under(self.shapes, grid)[1]):
+        if not len(shapes := self._under(grid)):
             return np.zeros(grid.shape.yx, bool)
         return np.asarray(rasterize(shapes, grid.shape.yx, transform=grid.affine, all_touched=True, dtype="uint8") > 0)
 
     def bounds_on(self, grid: GeoBox) -> Geometry | None:
         """The rectangle around what lies on the grid."""
-        parts = shapely.intersection(shapely.make_valid(shapes_under(self.shapes, grid)[1]), grid.extent.geom)
+        parts = shapely.intersection(shapely.make_valid(self._under(grid)), grid.extent.geom)
         parts = parts[shapely.area(parts) > 0]
         return Geometry(shapely.box(*shapely.total_bounds(parts)), grid.crs) if len(parts) else None
+
+    def _under(self, grid: GeoBox) -> np.ndarray:
+        """Cut to size before they are projected, as a continent fits no UTM zone."""
+        assert grid.crs
+        bounds = densified(grid.pad(2).extent).to_crs(self.shapes.crs).boundingbox
+        parts = self.shapes.iloc[self.shapes.sindex.query(shapely.box(*bounds))].clip_by_rect(*bounds)
+        # With enough corners for long edges to bend.
+        return np.asarray(
+            parts[~parts.is_empty].segmentize(max(bounds.span_x, bounds.span_y) / 64).to_crs(grid.crs.proj)
+        )
 
     def version(self) -> object:
         return digest(shapely.get_coordinates(self.shapes.to_numpy())), str(self.shapes.crs)
@@ -44,5 +55,4 @@ def open_area(source: Path | gpd.GeoDataFrame) -> Area:
     shapes = read_shapes(source).geometry
     if (polygons := shapes[shapely.area(shapes.to_numpy()) > 0]).empty:
         raise UserError(f"{name_of(source)} has no polygon. Give --area a vector file with the outline to map.")
-    # With enough corners for long edges to bend in the scene's CRS.
-    return Area(polygons.segmentize(0.01 if polygons.crs.is_geographic else 1000).reset_index(drop=True))
+    return Area(polygons.reset_index(drop=True))

@@ -33,7 +33,6 @@ class Variable(Raster):
     array: xr.Variable  # time, band, row and column; the first two may be absent
     times: tuple[datetime | None, ...]  # for each band of the raster
     has_bands: bool
-    stored: bool
 
     def fetch(self, indexes: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ma.MaskedArray:
         positions = np.unravel_index(np.array(indexes) - 1, self.array.shape[:-2]) if self.array.ndim > 2 else ()

@@ -1,152 +1,100 @@
-"""S3-compatible storage, seen through a local folder.
-
-Rasters stay where they are, and are read piece by piece: the folder holds a small stand-in for each. Other files are
-copied. What is written into the folder is then uploaded.
-"""
+"""S3-compatible storage, seen through a local folder: a stand-in for each raster, and a copy of any other file."""
 
 import glob
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from terraflow.caching import cache_folder
 from terraflow.data.formats import GEOTIFF, PARQUET, RASTER_FILES, SHEETS
+from terraflow.data.stand_ins import address_of, bucket_and_key, content_for, endpoint, home, stands_for
 from terraflow.errors import UserError, missing_extra
 from terraflow.fingerprint import fingerprint
 from terraflow.parallel import map_all
 from terraflow.staging import staged
 
-MAGIC = b"/vsis3/"
 CONNECTIONS = 8
-FILE_OUTPUTS = (*GEOTIFF, *SHEETS, *PARQUET)
-
-
-def is_remote(path: object) -> bool:
-    """A Path has lost one of the address's two slashes."""
-    return isinstance(path, Path) and path.parts[:1] == ("s3:",)
-
-
-def address_of(local: Path) -> str:
-    return f"s3://{local.relative_to(_root()).as_posix()}"
-
-
-def stands_for(path: Path) -> str | None:
-    """GDAL's address of the object, if the file is a stand-in."""
-    if not (path.is_relative_to(_root()) and path.is_file()):
-        return None
-    with path.open("rb") as file:
-        return MAGIC.decode() + file.read().decode().rpartition("\n")[0] if file.read(len(MAGIC)) == MAGIC else None
-
-
-def size_of(stand_in: Path) -> int:
-    return int(stand_in.read_bytes().split()[-1])
-
-
-def gdal_options() -> dict[str, str]:
-    """GDAL reads the standard credentials itself, but not the standard endpoint."""
-    # Unless told not to, it would remember an object that has since been replaced.
-    options = {"GDAL_HTTP_MAX_RETRY": "4", "GDAL_HTTP_RETRY_DELAY": "1", "CPL_VSIL_CURL_NON_CACHED": "/vsis3/"}
-    if endpoint := _endpoint():
-        scheme, _, host = endpoint.rstrip("/").rpartition("://")
-        options |= {
-            "AWS_S3_ENDPOINT": host,
-            "AWS_HTTPS": "NO" if scheme == "http" else "YES",
-            "AWS_VIRTUAL_HOSTING": "FALSE",
-        }
-    return options
 
 
 def mirrored(remote: Path) -> Path:
-    """The local counterpart of an object or a prefix, brought up to date."""
-    local = _local(remote)
-    # A Shapefile is several files.
-    stem = f"{local.stem}." if local.suffix.lower() == ".shp" else local.name
+    """The local counterpart of an object, a prefix or a pattern, brought up to date."""
+    local = _local(remote, "read")
+    # A Shapefile is several files, and so is a map with its confidence and its years.
+    stem = f"{local.stem}." if local.suffix.lower() in (".shp", *GEOTIFF) else local.name
+    stem = stem.partition("*")[0]
 
     def belongs(path: Path) -> bool:
-        return path.is_relative_to(local) or (stem != local.name and path.name.startswith(stem))
+        return stem != local.name or path.is_relative_to(local)
 
-    if not _mirror(local.parent, stem, belongs):
+    if not _mirror(local.parent, stem, belongs, deep=True):
         raise UserError(f"{address_of(local)} does not exist. Check the address.")
     return local
 
 
-class Destination:
-    """Outputs are written to `local`, where the rasters that the bucket already holds can be seen."""
+def destination(remote: Path) -> Path:
+    """Where to write what is then published. The bucket's outputs show in it, to be checked or read as history."""
+    local = _local(remote, "written")
+    is_file = local.suffix.lower() in (*GEOTIFF, *SHEETS, *PARQUET)
 
-    def __init__(self, remote: Path) -> None:
-        self.local, self._known = _local(remote), dict[Path, int]()
-        self._refresh(self.local)
+    def belongs(path: Path) -> bool:
+        if path.suffix.lower() in GEOTIFF:
+            # A real one is a map that some run has yet to publish.
+            return not path.exists() or bool(stands_for(path))
+        return path == local or path.name.endswith(".parcels.gpkg")
 
-    def upload(self, output: Path) -> None:
-        """Do in the bucket what was done to this file and its companions, or in this folder."""
-        present = self._present(output)
-        gone = [path for path in self._known if _is_of(output, path) and path not in present]
-        with _talking(address_of(output)) as client:
-            # A map comes after its companions, whose names are longer.
-            for path in sorted(present, key=lambda path: -len(path.name)):
-                bucket, key = _bucket_and_key(path)
-                if present[path] == self._known.get(path):
-                    continue
-                if source := stands_for(path):  # it was renamed
-                    client.copy({"Bucket": bucket, "Key": source.split("/", 3)[3]}, bucket, key)
-                else:
-                    client.upload_file(str(path), bucket, key)
-            for path in gone:
-                client.delete_object(**dict(zip(("Bucket", "Key"), _bucket_and_key(path), strict=True)))
-                del self._known[path]
-        self._refresh(output)
-
-    def _refresh(self, output: Path) -> None:
-        _mirror(*_listed_at(output), lambda path: _is_of(output, path), deep=False)
-        self._known |= self._present(output)
-
-    def _present(self, output: Path) -> dict[Path, int]:
-        folder, stem = _listed_at(output)
-        paths = folder.glob(f"{glob.escape(stem)}*")
-        return {path: path.stat().st_mtime_ns for path in paths if path.is_file() and _is_of(output, path)}
+    _mirror(*((local.parent, f"{local.stem}.") if is_file else (local, "")), belongs, deep=False)
+    return local
 
 
-def _listed_at(output: Path) -> tuple[Path, str]:
-    """The folder of an output's files, and how their names begin."""
-    return (output.parent, f"{output.stem}.") if output.suffix.lower() in FILE_OUTPUTS else (output, "")
+def publish(written: Sequence[Path], removed: Sequence[Path]) -> None:
+    """Upload these files in their order, and then delete just those objects. Local outputs stay as they are."""
+    if not written or not written[0].is_relative_to(home()):
+        return
+    with _talking(address_of(written[0].parent)) as client:
+        for path in written:
+            (bucket, key), source = bucket_and_key(path), stands_for(path)
+            if not source:
+                client.upload_file(str(path), bucket, key)
+            elif (earlier := source.split("/", 3)[3]) != key:  # it was renamed
+                client.copy({"Bucket": bucket, "Key": earlier}, bucket, key)
+            if path.suffix.lower() in GEOTIFF:
+                _refresh(client, path, _entry(client, path))
+        for bucket, key in map(bucket_and_key, removed):
+            client.delete_object(Bucket=bucket, Key=key)
 
 
-def _is_of(output: Path, path: Path) -> bool:
-    folder, stem = _listed_at(output)
-    is_output = path == output or path.name.lower().endswith((*GEOTIFF, ".parcels.gpkg", ".tif.aux.xml", ".tif.ovr"))
-    return is_output and path.parent == folder and path.name.startswith(stem) and not path.name.startswith(".")
+def have_changed(paths: Iterable[Path]) -> bool:
+    """Whether any of these files stands for an object that has been replaced since."""
+    if not (stand_ins := list(filter(stands_for, paths))):
+        return False
+    with _talking(address_of(stand_ins[0].parent)) as client:
+        now = map_all(lambda path: content_for(path, _entry(client, path)), stand_ins, CONNECTIONS)
+    return now != [path.read_bytes() for path in stand_ins]
 
 
-def _local(remote: Path) -> Path:
+def _local(remote: Path, use: str) -> Path:
     if len(remote.parts) < 2 or ".." in remote.parts:
         raise UserError(f"{remote} is not an address on S3. Write it as s3://bucket/folder.")
-    return _root().joinpath(*remote.parts[1:])
+    return home().joinpath(f"{use}-{fingerprint(endpoint())[:8]}", *remote.parts[1:])
 
 
-def _bucket_and_key(local: Path) -> tuple[str, str]:
-    bucket, *parts = local.relative_to(_root()).parts
-    return bucket, "/".join(parts)
-
-
-def _mirror(folder: Path, stem: str, belongs: Callable[[Path], bool], deep: bool = True) -> int:
-    """Bring the files in `folder` whose names begin with `stem` up to date, and count them."""
-    bucket, prefix = _bucket_and_key(folder / stem)
+def _mirror(folder: Path, stem: str, belongs: Callable[[Path], bool], deep: bool) -> int:
+    """Bring what lies in `folder` and begins with `stem` up to date, and count it."""
+    bucket, prefix = bucket_and_key(folder / stem)
     prefix += "/" * bool(prefix and not stem)
+    root = home().joinpath(*(folder / stem).relative_to(home()).parts[:2])
     with _talking(f"s3://{bucket}/{prefix}") as client:
-        pages = client.get_paginator("list_objects_v2").paginate(
-            Bucket=bucket, Prefix=prefix, Delimiter="" if deep else "/"
-        )
+        listing = {"Bucket": bucket, "Prefix": prefix} | ({} if deep else {"Delimiter": "/"})
+        pages = client.get_paginator("list_objects_v2").paginate(**listing)
         listed = (each for page in pages for each in page.get("Contents", ()) if _is_a_plain_file(each["Key"]))
-        objects = {path: each for each in listed if belongs(path := _root() / bucket / each["Key"])}
+        objects = {path: each for each in listed if belongs(path := root / each["Key"])}
         for first in folder.glob(f"{glob.escape(stem)}*"):
             for path in (first, *(first.rglob("*") if deep else ())):
-                # What is hidden is the work of an unfinished map.
-                hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-                if path.is_file() and belongs(path) and path not in objects and not hidden:
+                # Another run may be fetching a file.
+                if path.is_file() and belongs(path) and path not in objects and ".terraflow-" not in str(path):
                     path.unlink()
-        map_all(lambda path: _refresh(client, bucket, path, objects[path]), objects, CONNECTIONS)
+        map_all(lambda path: _refresh(client, path, objects[path]), objects, CONNECTIONS)
     return len(objects)
 
 
@@ -154,27 +102,30 @@ def _is_a_plain_file(key: str) -> bool:
     return not {"", ".", ".."} & set(key.split("/"))
 
 
-def _refresh(client: Any, bucket: str, path: Path, entry: dict[str, Any]) -> None:
-    """A copy has its object's size and time of change, so that it is fetched once."""
-    changed, is_raster = round(entry["LastModified"].timestamp() * 1e9), path.suffix.lower() in RASTER_FILES
-    stand_in = MAGIC + f"{bucket}/{entry['Key']}\n{entry['ETag']} {entry['Size']}".encode()
-    unchanged = path.is_file() and path.stat().st_mtime_ns == changed
-    if unchanged and (path.read_bytes() == stand_in if is_raster else path.stat().st_size == entry["Size"]):
+def _entry(client: Any, path: Path) -> dict[str, Any]:
+    bucket, key = bucket_and_key(path)
+    head = client.head_object(Bucket=bucket, Key=key)
+    return {"ETag": head["ETag"], "Size": head["ContentLength"], "LastModified": head["LastModified"]}
+
+
+def _refresh(client: Any, path: Path, entry: dict[str, Any]) -> None:
+    """The file takes its object's time of change, so that it is the same to every run that fetches it."""
+    changed, is_raster = entry["LastModified"].timestamp(), path.suffix.lower() in RASTER_FILES
+    if is_raster and stands_for(path) and path.read_bytes() == content_for(path, entry):
+        return
+    if (
+        not is_raster
+        and path.is_file()
+        and path.stat().st_size == entry["Size"]
+        and abs(path.stat().st_mtime - changed) < 1e-4
+    ):
         return
     with staged(path.parent) as scratch:
         if is_raster:
-            (scratch / path.name).write_bytes(stand_in)
+            (scratch / path.name).write_bytes(content_for(path, entry))
         else:
-            client.download_file(bucket, entry["Key"], str(scratch / path.name))
-        os.utime(scratch / path.name, ns=(changed, changed))
-
-
-def _endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-
-
-def _root() -> Path:
-    return cache_folder().absolute() / "s3" / fingerprint(_endpoint())[:8]
+            client.download_file(*bucket_and_key(path), str(scratch / path.name))
+        os.utime(scratch / path.name, (changed, changed))
 
 
 @contextmanager

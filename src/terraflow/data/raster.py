@@ -32,6 +32,7 @@ class Raster(ABC):
     offsets: tuple[float, ...]
     nodata: float | None
     has_overviews: bool = False
+    stored: bool = True  # and not an object that the user gave
     blocks: tuple[int, int] | None = None  # the height and width of what GDAL decodes at once, and caches
 
     def __post_init__(self) -> None:

@@ -16,9 +16,9 @@ from rasterio.windows import Window
 
 from terraflow.data.colours import Colours
 from terraflow.data.formats import is_archive
-from terraflow.data.object_store import gdal_options, size_of, stands_for
 from terraflow.data.open_files import gdal_env, open_file
 from terraflow.data.raster import GLIMPSE, LARGEST_WHOLE, Raster
+from terraflow.data.stand_ins import gdal_options, size_of, stands_for
 from terraflow.errors import UserError, unreadable
 from terraflow.parallel import map_all
 

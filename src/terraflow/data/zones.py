@@ -40,7 +40,7 @@ def by_zone(scene: Scene) -> list[Scene]:
     parts = []
     for number, (start, end) in zip(numbers, pairwise(meridians), strict=True):
         if start < end:
-            band = Area.of(box(start, south - 1, end, north + 1, "EPSG:4326").segmented(0.01))
+            band = Area.of(box(start, south - 1, end, north + 1, "EPSG:4326"))
             if part := within(replace(scene, crs=zones[number]), band):
                 parts.append(replace(part, zone=number))
     return parts if len(parts) > 1 else [scene]

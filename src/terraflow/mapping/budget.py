@@ -1,6 +1,8 @@
 """How a memory budget is spent: on the program, on a few tiles, and on decoded pixels that the next tiles share."""
 
+import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -17,7 +19,7 @@ TILES_AT_ONCE = 4
 LEAST_CACHE = 32 * 10**6
 # What the cache holds is fragmented, and open files have buffers beside it.
 CACHE_SHARE = 0.7
-BLOCK_PIXELS = 2**21
+BLOCK_PIXELS, BLOCK_BYTES = 2**21, 48 * 10**6
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,23 @@ class Budget:
         cache = round(np.clip(1.1 * needs[columns - 1], LEAST_CACHE, room))
         return cls(fixed + round(cache / CACHE_SHARE), cache, columns)
 
+    def strips(self, tiles: Tiles) -> list[list[Index]]:
+        return _rectangles(tiles, tiles.shape[0], self.columns)
+
     def blocks(self, tiles: Tiles) -> list[list[Index]]:
-        """Stretches of the strips, for a worker to take at once. A tile follows those above and left of it."""
-        rows, columns = tiles.shape
-        height = max(BLOCK_PIXELS // (self.columns * tiles.side**2), -(-_tallest_block(tiles) // tiles.side), 1)
-        return [
-            [
-                (row, column)
-                for row in range(top, min(top + height, rows))
-                for column in range(left, min(left + self.columns, columns))
-            ]
-            for left in range(0, columns, self.columns)
-            for top in range(0, rows, height)
-        ]
+        """Squares for a worker to take at once, and to send back at once."""
+        pixels = min(BLOCK_PIXELS, BLOCK_BYTES // (4 * tiles.planes))
+        side = max(math.isqrt(pixels) // tiles.side, 1)
+        return _rectangles(tiles, side, min(side, self.columns))
+
+
+def _rectangles(tiles: Tiles, height: int, width: int) -> list[list[Index]]:
+    """In this order a tile follows those above and left of it."""
+    rows, columns = tiles.shape
+    return [
+        list(product(range(top, min(top + height, rows)), range(left, min(left + width, columns))))
+        for top, left in product(range(0, rows, height), range(0, columns, width))
+    ]
 
 
 def _decoded_bytes(tiles: Tiles, columns: np.ndarray) -> np.ndarray:
@@ -82,8 +88,3 @@ def _share(raster: Raster, tiles: Tiles) -> float:
 
 def _blocks_under(span: float | np.ndarray, block: int, length: int) -> np.ndarray:
     return np.asarray(block * np.minimum(np.ceil(span / block) + 1, -(-length // block)))
-
-
-def _tallest_block(tiles: Tiles) -> int:
-    """A worker's block is at least twice as high as the files' own, as those at its edges are decoded twice."""
-    return 2 * max((raster.blocks[0] for raster in tiles.scene.rasters if raster.blocks), default=0)

@@ -88,7 +88,7 @@ def journal_folder(path: Path, run: str) -> Iterator[Path]:
     try:
         with lock:
             for other in [each for each in home.iterdir() if each.is_dir() and each.name != run]:
-                note(f"The unfinished {path} had other inputs or another model, so it starts anew.")
+                note(f"The unfinished {path.name} had other inputs or another model, so it starts anew.")
                 shutil.rmtree(other)
             # What a kill left of the last step.
             for drafts in (home / run).glob(".terraflow-*"):

@@ -2,19 +2,22 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib import metadata
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from odc.geo.geobox import GeoBox
 
 from terraflow.data.grid import footprint, pixel_size
 from terraflow.data.layer import evenly
+from terraflow.data.object_store import have_changed
 from terraflow.data.raster import Raster
+from terraflow.data.stand_ins import shown
 from terraflow.errors import UserError
 from terraflow.fingerprint import fingerprint
 from terraflow.mapping.budget import Budget
@@ -33,11 +36,13 @@ class Mapper:
     memory: int | None  # for each process
     workers: Workers
     parcels: Any
-    publish: Callable[[Path], None] | None = None  # takes each map to where it belongs
 
     def make(self, tiles: Tiles, path: Path, products: Sequence[Product], final: GeoBox) -> None:
         """The files lie on the grid `final`."""
-        budget, version = Budget.of(tiles, self.memory), tiles.version()
+        budget, rasters = Budget.of(tiles, self.memory), tiles.scene.rasters
+        # Only reading all of an object could tell whether it has changed, so its map is never resumed.
+        stored = all(raster.stored for raster in rasters)
+        version = tiles.version() if stored else uuid4()
         run = fingerprint(version, [(each.kind, each.bands) for each in products], metadata.version("terraflow-eo"))
         with journal_folder(path, run) as folder:
             journal = Journal(folder, tiles, products)
@@ -49,23 +54,23 @@ class Mapper:
                 note(f"Kept {path}, which the stopped run had finished.")
                 return
             self._fill(journal, budget, path)
-            if tiles.version() != version:
+            if stored and (tiles.version() != version or have_changed(raster.path for raster in rasters)):
                 raise UserError(f"The inputs of {path} changed while it was made. Run again when they are complete.")
             if not next(journal.pieces(), None):
                 note(f"The scene of {path} has no clear pixel, so its map is all nodata.")
             write_map(path, products, journal.pieces(), tiles.grid, final, self.parcels, folder)
-            if self.publish:
-                self.publish(path)
             journal.close()
 
     def _fill(self, journal: Journal, budget: Budget, path: Path) -> None:
         tiles = journal.tiles
-        blocks = [left for block in budget.blocks(tiles) if (left := [each for each in block if not journal.has(each)])]
-        indexes, total = list(chain(*blocks)), tiles.shape[0] * tiles.shape[1]
-        if len(indexes) < total:
-            note(f"Resuming {path}: {total - len(indexes):,} of {total:,} tiles are finished.")
+        total = tiles.shape[0] * tiles.shape[1]
         # Starting a worker on one tile takes longer than the tile.
         workers = self.workers if total > 1 else here
+        planned = budget.strips(tiles) if workers is here else budget.blocks(tiles)
+        blocks = [left for block in planned if (left := [each for each in block if not journal.has(each)])]
+        indexes = list(chain(*blocks))
+        if len(indexes) < total:
+            note(f"Resuming {path}: {total - len(indexes):,} of {total:,} tiles are finished.")
         km2 = _km2(tiles) / total
         with (
             area_progress(path.name, km2 * len(indexes)) as advance,
@@ -84,7 +89,7 @@ class Mapper:
     def estimate(self, tiles: Tiles, path: Path) -> dict[str, Any]:
         """The time is that of a few tiles from all over the map, in this process."""
         budget = Budget.of(tiles, self.memory)
-        indexes = list(chain(*budget.blocks(tiles)))
+        indexes = list(chain(*budget.strips(tiles)))
         wanted = [index for index in indexes if tiles.scene.wanted(tiles.grid_of(index)).any()]
         runs = [wanted[start:][: 1 + TIMED_TILES] for start in evenly(len(wanted), TIMED_PLACES)]
         seconds = pixels = 0.0
@@ -97,7 +102,7 @@ class Mapper:
             pixels += _pixels(tiles, run[1:])
         share = _pixels(tiles, wanted) / (tiles.grid.height * tiles.grid.width)
         return {
-            "map": str(path),
+            "map": shown(path),
             "km2": share * _km2(tiles),
             "seconds": seconds * _pixels(tiles, wanted) / max(pixels, 1),
             "memory": budget.peak,

@@ -10,9 +10,11 @@ import numpy as np
 from terraflow.data.colours import Colours
 from terraflow.data.formats import GEOTIFF
 from terraflow.data.raster_file import CAUTION_TAG, LEGEND_TAG, RISK_TAG, output_kind
-from terraflow.errors import UserError
+from terraflow.data.stand_ins import stands_for
+from terraflow.errors import UserError, listing
 from terraflow.models.config import ModelConfig
 from terraflow.models.deciding import Classes
+from terraflow.progress import note
 
 KINDS = ("map", "confidence", "probabilities")
 OTHER_FORMATS = (".csv", ".gpkg", ".jp2", ".jpg", ".nc", ".png", ".shp", ".zarr")
@@ -100,6 +102,8 @@ def map_paths(out: Path, names: Sequence[str], zones: Sequence[Sequence[int | No
     found = [path.with_suffix(f".utm{zone:02}{path.suffix}") if zone else path for path, own in pairs for zone in own]
     for path in found:
         require_room_for_map(path)
+    if earlier := [path for path in paths.values() if path not in found and path.exists()]:
+        note(f"Now that each UTM zone gets its own map, these earlier ones are out of date: {listing(earlier, 5)}")
     return found
 
 
@@ -117,6 +121,9 @@ def _refuse_foreign(path: Path) -> None:
     try:
         foreign = output_kind(path) is None
     except UserError:
+        # A local file that is no raster is a wreck. An object may only be out of reach.
+        if stands_for(path):
+            raise
         return
     if foreign:
         raise UserError(f"{path} is a raster that terraflow did not write. Choose another --out, or remove it.")

@@ -26,6 +26,7 @@ class Tiles(ABC):
     scene: Scene
     grid: GeoBox
     side: int
+    planes: int  # of its sums
     reach: int = 0  # of a tile into the next
     bytes_per_pixel: int  # of a tile that is being worked on
 

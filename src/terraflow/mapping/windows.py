@@ -21,7 +21,8 @@ class WindowTiles(Tiles):
     def __init__(self, engine: Engine, scene: Scene) -> None:
         self.engine, self.scene, self.config = engine, scene, engine.config
         self.grid = at_pixel_size(scene.grid, self.config.pixel_size)
-        self.bytes_per_pixel = scene.bytes_per_pixel(self.config.bands) + 12 * (self.config.outputs + 1)
+        self.planes = 1 + self.config.outputs
+        self.bytes_per_pixel = scene.bytes_per_pixel(self.config.bands) + 12 * self.planes
         rough = min(math.isqrt(TILE_BYTES // self.bytes_per_pixel), LARGEST_TILE)
         self.rows, self.columns = (Axis(length, self.config.window, rough) for length in self.grid.shape.yx)
         self.side, self.reach = self.rows.tile, self.config.window - self.rows.stride
@@ -41,7 +42,7 @@ class WindowTiles(Tiles):
     def compute(self, index: Index, content: tuple[Sample, np.ndarray]) -> Sums:
         (sample, seen), (tops, lefts), window = content, self._starts(index), self.config.window
         corners = [(y, x) for y, x in product(tops, lefts) if seen[y : y + window, x : x + window].any()]
-        sums = np.zeros((self.config.outputs + 1, tops[-1] + window, lefts[-1] + window), np.float32)
+        sums = np.zeros((self.planes, tops[-1] + window, lefts[-1] + window), np.float32)
         images = sum(layer.valid.any(axis=(1, 2)).sum() for layer in sample.values())
         tokens = max(int(images), 1) * window**2 // PIXELS_PER_TOKEN
         size, weights = max(1, self.engine.tokens_per_batch // tokens), taper(window)

@@ -1,6 +1,7 @@
 """Where blocks are computed: in this process, in one for each GPU, or on a Dask cluster."""
 
 import multiprocessing
+import os
 import pickle
 import threading
 import warnings
@@ -99,9 +100,17 @@ def _processes(count: int) -> Iterator[Workers]:
 
 
 def _take_device(numbers: Any, count: int) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     torch.set_num_threads(max(torch.get_num_threads() // count, 1))
     if torch.cuda.is_available():
         take_gpu(numbers.get())
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from rasterio.errors import RasterioError
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
+from terraflow.data.object_store import publish
 from terraflow.data.raster_file import OUTPUT_TAG
 from terraflow.data.resampling import profile
 from terraflow.errors import UserError
@@ -42,7 +43,7 @@ def write_map(
             _draft(drafts, products, pieces, grid)
             for draft, product in zip(drafts, products, strict=True):
                 whole = draft if grid == final else _resampled(draft, product, final)
-                _publish(whole, scratch / product_path(path, product.kind).name, product)
+                _to_cog(whole, scratch / product_path(path, product.kind).name, product)
             if parcels is not None:
                 from terraflow.mapping.parcels import write_parcels
 
@@ -54,14 +55,14 @@ def write_map(
         ) from error
 
     # What described the replaced map would be taken to describe this one.
-    if parcels is None:
-        parcels_path(path).unlink(missing_ok=True)
-    for kind in KINDS:
-        companion = product_path(path, kind)
-        if kind not in (product.kind for product in products):
-            companion.unlink(missing_ok=True)
-        for suffix in (".aux.xml", ".ovr"):
-            Path(f"{companion}{suffix}").unlink(missing_ok=True)
+    written = [product_path(path, each.kind) for each in reversed(products)]
+    written = [parcels_path(path)] * (parcels is not None) + written
+    rasters = [product_path(path, kind) for kind in KINDS]
+    side_files = [Path(f"{each}{suffix}") for each in rasters for suffix in (".aux.xml", ".ovr")]
+    stale = [each for each in (*rasters, parcels_path(path), *side_files) if each not in written]
+    for each in stale:
+        each.unlink(missing_ok=True)
+    publish(written, stale)
 
 
 def _draft(paths: Sequence[Path], products: Sequence[Product], pieces: Iterable[Piece], grid: GeoBox) -> None:
@@ -79,7 +80,7 @@ def _resampled(draft: Path, product: Product, grid: GeoBox) -> Path:
     return path
 
 
-def _publish(draft: Path, path: Path, product: Product) -> None:
+def _to_cog(draft: Path, path: Path, product: Product) -> None:
     rasterio.shutil.copy(
         draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads="all_cpus",
         overview_resampling="nearest" if product.kind == "map" else "average",

@@ -9,7 +9,7 @@ import safetensors.torch
 from pydantic import ValidationError
 from torch import nn
 
-from terraflow.data.object_store import is_remote
+from terraflow.data.stand_ins import is_remote
 from terraflow.errors import UserError
 from terraflow.models.config import FORMAT_VERSION, ModelConfig, Stored
 from terraflow.models.foundation import Foundation, FoundationConfig

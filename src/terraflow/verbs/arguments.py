@@ -10,9 +10,10 @@ from typing import Any
 from terraflow.data.archive import Archive, open_archive
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.formats import ARCHIVES, RASTER_FILES, YAML, is_cube, is_table, is_xarray
-from terraflow.data.object_store import is_remote, mirrored
+from terraflow.data.object_store import mirrored
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.listing import matching
+from terraflow.data.stand_ins import home, is_remote
 from terraflow.errors import UserError
 from terraflow.schema import AnyPath
 
@@ -30,14 +31,7 @@ def as_list(data: Data) -> list[Any]:
         or hasattr(type(data), "geom_type")
     )
     items = data if isinstance(data, Iterable) and not single else [data]
-    return [each for item in items for each in (_paths(Path(item)) if isinstance(item, str | PathLike) else [item])]
-
-
-def _paths(path: Path) -> list[Path]:
-    """No shell can expand a pattern on S3."""
-    if is_remote(path) and "*" in path.name:
-        return [each for each in matching(as_path(path.parent) / path.name) if not each.name.startswith(".")]
-    return [as_path(path)]
+    return [as_path(item) if isinstance(item, str | PathLike) else item for item in items]
 
 
 def as_path(path: AnyPath) -> Path:
@@ -46,7 +40,7 @@ def as_path(path: AnyPath) -> Path:
 
 def origins_of(data: Data) -> list[Any]:
     """Paths come once each, in an order that does not depend on the order given. Objects follow in theirs."""
-    items = as_list(data)
+    items = [each for item in as_list(data) for each in _expanded(item)]
     if not items:
         raise UserError("No scene was given. Give at least one folder of rasters.")
     for item in items:
@@ -96,6 +90,12 @@ def refuse_options(subject: str, **options: object) -> None:
         if value is not None and value is not False:
             fix = "Use --model pixel" if subject == "an image model" else "Leave it out"
             raise UserError(f"`{name}` does not work with {subject}. {fix}.")
+
+
+def _expanded(item: Any) -> list[Any]:
+    """No shell can expand a pattern on S3."""
+    is_pattern = isinstance(item, Path) and item.is_relative_to(home()) and "*" in item.name
+    return [path for path in matching(item) if not path.name.startswith(".")] if is_pattern else [item]
 
 
 def _require_data(item: object) -> None:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from terraflow.data.object_store import Destination, address_of, is_remote
+from terraflow.data.object_store import destination, publish
 from terraflow.data.scene import Scene
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
+from terraflow.data.stand_ins import address_of, is_remote
 from terraflow.data.zones import by_zone, within
 from terraflow.errors import UserError, listing
 from terraflow.mapping.engine import Engine
@@ -81,8 +82,7 @@ def predict(
         if probabilities:
             note("--probabilities is for classes, and adds nothing to a map of values or risk.")
 
-    remote = Destination(Path(out)) if is_remote(Path(out)) else None
-    target = remote.local if remote else Path(out)
+    target = destination(Path(out)) if is_remote(Path(out)) else Path(out)
     if isinstance(loaded, PixelModel) and (table := only_table(origins)) is not None:
         refuse_options(
             "a table", parcels=parcels, legacy=settings.legacy, area=area, scheduler=scheduler, dry_run=dry_run
@@ -98,14 +98,10 @@ def predict(
         if dry_run:
             return [each for maps in plans for each in maps.estimates(Mapper(budget, here, shapes))]
         with workers_for(scheduler, settings.gpus or 1) as workers:
-            made = _make(
-                plans, Mapper(budget, workers, shapes, remote.upload if remote else None), settings, probabilities
-            )
-    if remote:
-        remote.upload(target)
+            made = _make(plans, Mapper(budget, workers, shapes), settings, probabilities)
     for path in made:
         forget(path)
-    return [address_of(path) for path in made] if remote else made
+    return [address_of(path) for path in made] if is_remote(Path(out)) else made
 
 
 def _scenes_and_paths(scenes: Sequence[Scene], area: Any, out: Path) -> tuple[list[Scene], list[Path]]:
@@ -170,6 +166,7 @@ def _answer_table(
     samples = Samples(table, model.config.season if model.config.yearly else None)
     job = _pixel_job(model, settings, history, mask, len(samples.frame), has_column="mask" in table.roles)
     answer_table(job, samples, out, probabilities)
+    publish([out], [])
     return [out]
 
 

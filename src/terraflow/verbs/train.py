@@ -9,10 +9,10 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from terraflow.data.formats import is_table
 from terraflow.data.labels.opening import LabelReader, LabelSource, label_variable
-from terraflow.data.object_store import is_remote
 from terraflow.data.sensors import modality_name
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
+from terraflow.data.stand_ins import is_remote
 from terraflow.errors import UserError, listing
 from terraflow.models.folder import require_room_for_model
 from terraflow.schema import AnyPath, Strict, validated

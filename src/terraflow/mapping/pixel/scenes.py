@@ -9,6 +9,7 @@ import numpy as np
 
 from terraflow.data.archive import Archive, MapArchive, open_maps
 from terraflow.data.grid import at_pixel_size
+from terraflow.data.object_store import publish
 from terraflow.data.raster_file import YEAR_TAG, open_raster
 from terraflow.data.scene import Scene
 from terraflow.data.season import dekads, years_without_labels
@@ -54,6 +55,7 @@ class YearlyMaps:
             whole = all(product_path(path, each.kind).exists() for each in files)
             if config.yearly and whole and mapper.parcels is None and _tag(path, INPUTS_TAG) == tags[INPUTS_TAG]:
                 kept.append(year)
+                publish([product_path(path, each.kind) for each in reversed(files)], [])
             else:
                 mapper.make(tiles, path, files, self.scene.grid)
         if kept:
@@ -142,7 +144,8 @@ def _name_by_year(base: Path) -> None:
     """The one map of an earlier run joins the yearly ones."""
     if (year := _tag(base, YEAR_TAG)) and not (target := yearly_path(base, int(year))).exists():
         pairs = [(product_path(base, kind), product_path(target, kind)) for kind in KINDS]
-        for old, new in (*pairs, (parcels_path(base), parcels_path(target))):
-            if old.exists():
-                old.rename(new)
+        renamed = {
+            old: old.rename(new) for old, new in (*pairs, (parcels_path(base), parcels_path(target))) if old.exists()
+        }
+        publish(list(renamed.values()), list(renamed))
         note(f"Renamed {base} to {target.name}.")

@@ -36,7 +36,7 @@ class PixelTiles(Tiles):
     ) -> None:
         self.engine, self.scene, self.grid, self.year = engine, scene, grid, year
         self.reader, self.archives, self.mask = reader, archives, mask
-        config = engine.config
+        config, self.planes = engine.config, 1 + max(len(engine.classes.codes), 1)
         binned = 4 * config.season.steps * sum(map(len, config.bands.values()))
         self.bytes_per_pixel = scene.bytes_per_pixel(config.bands) + binned + 16 * len(config.classes)
         # A power of two keeps to the files' own blocks.
