@@ -4,6 +4,7 @@ import pytest
 from terraflow.data import raster
 from terraflow.data.labels.raster import from_file
 from terraflow.training import ground as ground_module
+from terraflow.training import site
 from terraflow.training.ground import survey_ground
 from terraflow.training.windows import TrainingWindows, ValidationWindows
 from tests.scenes import scene_at, write
@@ -62,3 +63,21 @@ def test_sparse_labels_are_in_every_window_and_a_large_scene_is_read_by_window(t
     assert [labelled_pixels(on_disk[index]) for index in range(20)] == expected
     assert all(expected)
     assert shapes == {(32, 32)}
+
+
+def test_a_large_scene_with_dense_labels_is_read_in_chunks(tmp_path, monkeypatch):
+    labels = np.random.default_rng(0).integers(1, 4, (300, 330), "uint8")
+    monkeypatch.setattr(ground_module, "MEMORY_FOR_TRAINING", 10**12)
+    monkeypatch.setattr(site, "CHUNK_SIDES", (64,))
+    ground, reads, read = numbered(tmp_path, labels), [], site.Site.read
+    monkeypatch.setattr(site.Site, "read", lambda self, grid: reads.append(grid) or read(self, grid))
+    training, validation, trained = TrainingWindows(ground, 32, 0), ValidationWindows(ground, 32, 0), set()
+    for index in range(2000):
+        _, targets = window = training[index]
+        assert (labels.flat[labelled_pixels(window)] == targets[~np.isnan(targets)] + 1).all()
+        trained.update(labelled_pixels(window))
+    assert len(reads) <= 2000 / 4
+    held_out = [pixel for index in range(len(validation)) for pixel in labelled_pixels(validation[index])]
+    assert not trained & set(held_out)
+    assert len(held_out) == len(set(held_out))
+    assert len(trained) + len(held_out) > 0.97 * labels.size

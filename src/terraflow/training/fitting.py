@@ -11,6 +11,7 @@ from terraflow.models.precision import best_device
 from terraflow.nn.segmenter import Segmenter
 from terraflow.training.finetuning import Finetuning, Record
 from terraflow.training.ground import Ground
+from terraflow.training.site import read_chunk
 from terraflow.training.tasks import Task
 from terraflow.training.trainer import Stretches, run
 from terraflow.training.windows import Batcher, TrainingWindows, ValidationWindows
@@ -35,5 +36,6 @@ def fit(network: Segmenter, task: Task, ground: Ground, checkpoint: Path, exact:
     training = DataLoader(TrainingWindows(ground, plan.window, plan.seed), sampler=epochs, **options)
     validation = DataLoader(ValidationWindows(ground, plan.window, plan.seed, plan.validation_pixels), **options)
     run(module, training, validation, checkpoint, exact)
+    read_chunk.cache_clear()
     network.cpu().load_state_dict(module.record.best_weights)
     return module.record

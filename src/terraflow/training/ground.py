@@ -8,71 +8,19 @@ from statistics import median_low
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from terraflow.data.grid import at_pixel_size, overlap, part, pixel_size, whereabouts
+from terraflow.data.grid import at_pixel_size, overlap, pixel_size, whereabouts
 from terraflow.data.labels.base import Labels
-from terraflow.data.labels.index import CELL, LabelIndex, index_labels
+from terraflow.data.labels.index import LabelIndex, index_labels
 from terraflow.data.layout import layout_of
 from terraflow.data.limits import require_within_limit
-from terraflow.data.observations import Observations, Sample, cut, observed
-from terraflow.data.reading import Reading
 from terraflow.data.scene import Bands, Scene
 from terraflow.data.split import split_labels, stated_split
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
 from terraflow.settings import DEFAULT_MEMORY
+from terraflow.training.site import Site
 
-MEMORY_FOR_TRAINING = 2 * 10**9  # the rest of the budget holds scenes
-
-
-@dataclass
-class Site:
-    """One labelled scene. It is kept in memory if `resident`, and otherwise read window by window."""
-
-    scene: Scene
-    labels: Labels
-    grid: GeoBox
-    bands: Bands
-    classes: np.ndarray  # none, for values
-    training_cells: np.ndarray  # rows of (row, column)
-    validation_cells: np.ndarray
-    resident: bool
-
-    def __post_init__(self) -> None:
-        self._whole = self._read(self.grid) if self.resident else None
-        self._held_out = np.zeros([-(-length // CELL) for length in self.grid.shape.yx], bool)
-        self._held_out[tuple(self.validation_cells.T)] = True
-
-    @property
-    def images(self) -> list[int]:
-        """Of each modality. Where it is known which are wholly hidden, those do not count."""
-        if self._whole:
-            return [int(layer.valid.any(axis=(1, 2)).sum()) for layer in self._whole[0].values()]
-        return [layer.images for layer in self.scene.layers.values()]
-
-    def window(self, top: int, left: int, side: int, validation: bool) -> tuple[Sample, np.ndarray]:
-        """The imagery, and each pixel's value or class index: NaN if it has none on the wanted side of the split."""
-        if self._whole:
-            whole, all_targets = self._whole
-            sample, targets = cut(whole, top, left, side), all_targets[top : top + side, left : left + side]
-        else:
-            sample, targets = self._read(part(self.grid, top, left, side, side))
-            sample = cut(sample, 0, 0, side)
-        height, width = targets.shape
-        held_out = self._held_out[(top + np.arange(height)) // CELL][:, (left + np.arange(width)) // CELL]
-        padded = np.full((side, side), np.nan, np.float32)
-        padded[:height, :width] = np.where(held_out == validation, targets, np.nan)
-        return sample, padded
-
-    def imagery(self, modality: str, top: int, left: int, side: int) -> Observations:
-        if self._whole:
-            return self._whole[0][modality].take(slice(top, top + side), slice(left, left + side))
-        return self.scene.layers[modality].read(Reading(part(self.grid, top, left, side, side)), self.bands[modality])
-
-    def _read(self, grid: GeoBox) -> tuple[Sample, np.ndarray]:
-        sample, codes = self.scene.read(grid, self.bands), self.labels.read(grid)
-        if self.classes.size:
-            codes = np.where(np.isin(codes, self.classes), self.classes.searchsorted(codes), np.nan)
-        return sample, np.where(observed(sample), codes, np.nan).astype(np.float32)
+MEMORY_FOR_TRAINING = 2 * 10**9  # the rest of the budget holds scenes, or chunks of them
 
 
 @dataclass(frozen=True)
@@ -86,7 +34,7 @@ class Ground:
 
     def version(self) -> object:
         labels = [each.version() for each in dict.fromkeys(site.labels for site in self.sites)]
-        return labels, [(site.scene.version(), site.validation_cells.tolist()) for site in self.sites]
+        return labels, [(site.scene.version(), site.validation_cells.tolist(), site.chunk) for site in self.sites]
 
 
 def survey_ground(

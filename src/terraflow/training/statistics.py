@@ -12,9 +12,10 @@ from terraflow.models.config import Modality
 from terraflow.models.describing import describe_modality
 from terraflow.models.pretrained import Pretrained
 from terraflow.progress import progress_bar
-from terraflow.training.ground import Ground, Site
+from terraflow.training.ground import Ground
+from terraflow.training.site import Site
 
-CELLS = 512
+CELLS, CHUNKS = 512, 24
 VALUES_PER_CELL = 1024
 
 
@@ -44,10 +45,18 @@ def describe_target(ground: Ground, seed: int) -> tuple[float, float]:
 
 def _cells(sites: Sequence[Site], random: np.random.Generator) -> list[tuple[Site, int, int]]:
     """The corners of some training cells."""
-    ends = np.cumsum([0, *(len(site.training_cells) for site in sites)])
+    cells = [_some_cells(site, CHUNKS // len(sites) + 1, random) for site in sites]
+    ends = np.cumsum([0, *map(len, cells)])
     chosen = np.sort(random.choice(ends[-1], min(CELLS, ends[-1]), replace=False))
     pairs = zip(chosen, ends.searchsorted(chosen, side="right") - 1, strict=True)
-    return [(sites[index], *(CELL * sites[index].training_cells[cell - ends[index]]).tolist()) for cell, index in pairs]
+    return [(sites[index], *(CELL * cells[index][cell - ends[index]]).tolist()) for cell, index in pairs]
+
+
+def _some_cells(site: Site, chunks: int, random: np.random.Generator) -> np.ndarray:
+    """All, unless they are read in chunks."""
+    if not site.chunk or not len(site.training_cells):
+        return site.training_cells
+    return np.concatenate([site.cells_around(cell) for cell in random.choice(site.training_cells, chunks)])
 
 
 def _sample(ground: Ground, modality: str, seed: int) -> tuple[np.ndarray, set[int]]:

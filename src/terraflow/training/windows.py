@@ -1,5 +1,7 @@
 """The windows that a run trains and validates on."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,25 +13,46 @@ from terraflow.data.observations import Sample, turned, turned_sample
 from terraflow.models.config import Modality
 from terraflow.models.preparation import Inputs, prepare
 from terraflow.training.ground import Ground
+from terraflow.training.site import CHUNKS_KEPT, Site
 
 Window = tuple[Sample, np.ndarray]
 
 MOST_VALIDATION_PIXELS = 2**22
 
 
+class _Cells:
+    def __init__(self, sites: Sequence[Site]) -> None:
+        self.sites, self.ends = sites, np.cumsum([len(site.training_cells) for site in sites])
+
+    def draw(self, random: np.random.Generator) -> tuple[Site, np.ndarray]:
+        site = self.sites[self.ends.searchsorted(random.integers(self.ends[-1]), side="right")]
+        return site, site.training_cells[random.integers(len(site.training_cells))]
+
+
 class TrainingWindows(Dataset[Window]):
-    """Windows drawn around labelled cells and flipped. Each depends on the seed and its index alone."""
+    """Windows drawn around labelled cells and flipped. Each depends on the seed and its index alone.
+
+    Of scenes that are read in chunks, a few chunks at a time supply all windows.
+    """
 
     def __init__(self, ground: Ground, side: int, seed: int) -> None:
-        self.sites, self.side, self.seed = ground.sites, side, seed
-        self.ends = np.cumsum([len(site.training_cells) for site in self.sites])
+        self.side, self.seed = side, seed
+        self.anywhere = _Cells(ground.sites)
+        self.chunked = _Cells([site for site in ground.sites if site.chunk > side])
+        # A chunk is covered about once before the next takes its place.
+        self.turn = max((site.chunk**2 // side**2 for site in self.chunked.sites), default=1)
 
     def __getitem__(self, index: int) -> Window:
         random = np.random.default_rng([self.seed, index])
-        site = self.sites[self.ends.searchsorted(random.integers(self.ends[-1]), side="right")]
-        cell = site.training_cells[random.integers(len(site.training_cells))]
+        site, cell = self.anywhere.draw(random)
+        lowest, highest = np.zeros(2, int), np.array(site.grid.shape.yx)
+        if site.chunk > self.side:
+            turn, slot = divmod(index, CHUNKS_KEPT)
+            site, anchor = self.chunked.draw(np.random.default_rng([self.seed, turn // self.turn, slot, 1]))
+            cell, lowest = random.choice(site.cells_around(anchor)), CELL * anchor // site.chunk * site.chunk
+            highest = np.minimum(lowest + site.chunk, site.grid.shape.yx)
         corner = CELL * cell - random.integers(self.side - CELL + 1, size=2)
-        top, left = corner.clip(0, np.maximum(np.array(site.grid.shape.yx) - self.side, 0)).tolist()
+        top, left = corner.clip(lowest, np.maximum(highest - self.side, lowest)).tolist()
         sample, targets = site.window(top, left, self.side, validation=False)
 
         turn = sum(bit for bit in (1, 2, 4) if random.random() < 0.5)
@@ -41,15 +64,15 @@ class ValidationWindows(Dataset[Window]):
 
     def __init__(self, ground: Ground, side: int, seed: int, most_pixels: int = 0) -> None:
         self.side = side
-        tiles = [
-            (site, side * row, side * column)
-            for site in ground.sites
-            for row, column in np.unique(site.validation_cells * CELL // side, axis=0).tolist()
-        ]
-        chosen = np.random.default_rng(seed).permutation(len(tiles))[
-            : max(MOST_VALIDATION_PIXELS, most_pixels) // side**2
-        ]
-        self.tiles = [tiles[index] for index in sorted(chosen)]
+        together = defaultdict(list)
+        for site in ground.sites:
+            for top, left in (side * np.unique(site.validation_cells * CELL // side, axis=0)).tolist():
+                unit = max(site.chunk, side)
+                together[site, top // unit, left // unit].append((site, top, left))
+        groups = list(together.values())
+        order = np.random.default_rng(seed).permutation(len(groups))
+        fits = np.cumsum([len(groups[index]) for index in order]) <= max(MOST_VALIDATION_PIXELS, most_pixels) // side**2
+        self.tiles = [tile for index in sorted(order[fits]) for tile in groups[index]]
 
     def __len__(self) -> int:
         return len(self.tiles)

@@ -14,7 +14,7 @@ from terraflow.data.labels.base import Labels, Legend
 from terraflow.data.labels.classes import label_column, label_values, years_of
 from terraflow.data.shapes import name_of, read_shapes, shapes_under
 from terraflow.errors import UserError
-from terraflow.fingerprint import fingerprint
+from terraflow.fingerprint import digest
 from terraflow.settings import Settings
 
 
@@ -39,8 +39,8 @@ class VectorLabels(Labels):
         return np.where(highest == lowest, highest, np.nan)
 
     def version(self) -> object:
-        rows = sorted(zip(shapely.to_wkb(self.shapes.to_numpy()).tolist(), self.codes.tolist(), strict=True))
-        return fingerprint(rows, str(self.shapes.crs))
+        rows = pd.DataFrame({"shape": shapely.to_wkb(self.shapes.to_numpy()), "code": self.codes})
+        return digest(np.sort(pd.util.hash_pandas_object(rows, index=False, categorize=False))), str(self.shapes.crs)
 
     def remarks(self, grid: GeoBox) -> list[str]:
         positions, shapes = shapes_under(self.shapes, grid)
