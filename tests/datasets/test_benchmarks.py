@@ -37,7 +37,7 @@ def test_the_search_is_rerun_with_more_seeds_and_a_stopped_benchmark_resumes(tmp
     downloads.kuro_siwo_geobench(tmp_path)
     arguments = ["benchmark", "kuro-siwo", "--root", tmp_path, "--out", tmp_path / "out", "--quick"]
     with monkeypatch.context() as patch:
-        patch.setattr(image_benchmark, "evaluate", lambda *_: 1 / 0)
+        patch.setattr(image_benchmark, "evaluate", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run(*arguments)
     status, printed, progress = run(*arguments)

@@ -21,7 +21,7 @@ def flip_a_bit(folder):
 def test_a_model_is_three_files_without_a_pickle_or_a_path(model):
     assert sorted(path.name for path in model.iterdir()) == ["config.json", "model.safetensors", "report.html"]
     config = json.loads((model / "config.json").read_text())
-    assert (config["format_version"], config["classes"], round(config["pixel_size"])) == (2, [0, 7], 10)
+    assert (config["format_version"], config["classes"], round(config["pixel_size"])) == (3, [0, 7], 10)
     assert str(model.parent) not in (model / "config.json").read_text() + (model / "report.html").read_text()
 
 
@@ -36,7 +36,7 @@ def test_a_model_is_three_files_without_a_pickle_or_a_path(model):
         (lambda folder: (folder / "config.json").unlink(), "is not a model"),
         (lambda folder: edit_config(folder, window=33), "config.json is damaged: window"),
         (lambda folder: edit_config(folder, classes=[1, 2, 3]), "describes another network"),
-        (lambda folder: edit_config(folder, format_version=3, news=True), "Upgrade terraflow"),
+        (lambda folder: edit_config(folder, format_version=4, news=True), "Upgrade terraflow"),
     ],
 )
 def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, message):
