@@ -14,6 +14,7 @@ TaskName = Literal["classify", "regress", "risk"]
 Masking = Literal["tds", "random", "future", "consistent"]
 Memory = Annotated[ByteSize, Field(ge=10**8)]
 DEFAULT_MEMORY = 4 * 10**9
+Share = Annotated[float, Field(ge=0, lt=1)]
 WindowSide = Annotated[int, Field(ge=32, le=1024, multiple_of=32)]
 
 
@@ -100,13 +101,18 @@ class Settings(Strict):
     statistics: Literal["pretrained", "training"] = "pretrained"
     fusion: Literal["early", "late"] = "early"
     pooling: Literal["mean", "concat"] | None = None
-    seasonal_path: bool | None = None
+    detail_path: bool = True
+    light_steps: NonNegativeInt | None = None
+    tokens_per_patch: PositiveInt | Literal["all"] | None = None
     concat_dates: PositiveInt = 2
     window: WindowSide | None = None
     batch_size: Annotated[int, Field(ge=2)] | None = None
     learning_rate: PositiveFloat | None = None
     encoder_learning_rate: PositiveFloat | None = None
     jitter: Annotated[float, Field(ge=0, le=1)] = 0.1
+    drop_dates: Share = 0.2
+    drop_modalities: Share = 0.1
+    shift_days: Annotated[float, Field(ge=0, le=180)] = 5
     dice_weight: Annotated[float, Field(ge=0)] = 1.0
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
     patience: PositiveInt | None = None
@@ -114,6 +120,8 @@ class Settings(Strict):
     token_share: Annotated[float, Field(gt=0, le=1)] | None = None
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
     validation: Annotated[list[Path], Field(min_length=1)] | None = None
+    folds: Annotated[int, Field(ge=2, le=20)] | None = None
+    use_all_labels: bool | None = None
     most_steps_per_epoch: PositiveInt = 500
     trials: PositiveInt | None = None
     memory: Memory | None = None
@@ -132,6 +140,10 @@ class Settings(Strict):
     def _search_or_state(self) -> Self:
         if self.trials and (self.learning_rate or self.batch_size):
             raise ValueError("`trials` searches for the learning_rate and the batch_size. Remove it, or remove them")
+        if self.folds and self.validation:
+            raise ValueError("`folds` makes its own splits, and `validation` states one. Remove either")
+        if self.tokens_per_patch and self.token_share:
+            raise ValueError("`tokens_per_patch` and `token_share` both limit the tokens. Remove either")
         return self
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from terraflow.assessment.reliability import Reliability
 from terraflow.assessment.scores import Scores
 from terraflow.data.archive import MASK_CODES, MASKED
 from terraflow.data.limits import require_within_limit
@@ -114,15 +115,13 @@ class RiskTally(_Sums):
 
     def __init__(self, threshold: float) -> None:
         super().__init__(5)
-        self._threshold = threshold
+        self._threshold, self._reliability = threshold, Reliability()
 
     def add(self, piece: Piece) -> None:
-        for truth, mapped in self._scored(piece):
-            self.count(truth == 1, mapped, np.ones(len(truth)))
-
-    def count(self, hit: np.ndarray, chances: np.ndarray, pixels: np.ndarray) -> None:
-        warned = chances >= self._threshold
-        self._sums += pixels.sum(), *(pixels @ each for each in (hit, warned, hit & warned, (chances - hit) ** 2))
+        for truth, chances in self._scored(piece):
+            hit, warned = truth == 1, chances >= self._threshold
+            self._sums += len(hit), *(each.sum() for each in (hit, warned, hit & warned, (chances - hit) ** 2))
+            self._reliability.add(chances, hit)
 
     def scores(self) -> dict[str, Any]:
         """Skill is the share that the map takes off the Brier score of saying the labels' own base rate everywhere."""
@@ -138,4 +137,4 @@ class RiskTally(_Sums):
             "skill": 1 - squares / pixels / base_brier if base_brier else None,
             "pixels": int(pixels),
             "unmapped_pixels": self._unmapped,
-        }
+        } | self._reliability.scores()

@@ -113,6 +113,12 @@ def neighbours(grids: Sequence[GeoBox], margin: float = 0) -> np.ndarray:
     return np.asarray(shapely.STRtree(outlines).query(grown, predicate="intersects"))
 
 
+def longitudes_and_latitudes(grid: GeoBox, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """By place. Rows and columns count from the grid's corner, so a pixel's centre is at a half."""
+    assert grid.crs
+    return np.column_stack(grid.crs.transformer_to_crs(CRS("EPSG:4326"))(*(grid.affine @ (columns, rows))))
+
+
 def whereabouts(grid: GeoBox) -> str:
     longitude, latitude = grid.extent.centroid.to_crs("EPSG:4326").coords[0]
     return f"around longitude {longitude:.3f}, latitude {latitude:.3f}"

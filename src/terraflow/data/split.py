@@ -1,6 +1,6 @@
 """Hold out whole scenes or spatial blocks for validation, never single pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,30 +26,56 @@ class Split:
 
 def split_labels(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex], share: float, seed: int) -> Split:
     """Hold out about `share` of each class's pixels, and never all of them."""
+    classes, counts = _classes_and_counts(indexes)
+    random = np.random.default_rng(seed)
+    for units, method in _units(grids, indexes):
+        if (chosen := _draw(units, classes, counts, share, random)) is not None:
+            return Split(_by_scene(np.isin(units, chosen), indexes), f"{len(chosen)} of {units.max() + 1} {method}")
+    raise _too_few()
+
+
+def fold_labels(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex], folds: int, seed: int) -> list[Split]:
+    """Each label is held out once. Of many random deals, that which shares the classes out most evenly."""
+    classes, counts = _classes_and_counts(indexes)
+    random = np.random.default_rng(seed)
+    for units, method in _units(grids, indexes):
+        if (total := units.max() + 1) >= folds:
+            shares = (counts / np.bincount(classes, counts)[classes], (units, classes))
+            by_unit, deals = csr_array(shares), [random.permutation(total) % folds for _ in range(DRAWS)]
+            best = min(deals, key=lambda deal: ((np.eye(folds)[deal].T @ by_unit) ** 2).sum())
+            return [
+                Split(_by_scene(best[units] == fold, indexes), f"{(best == fold).sum()} of {total} {method}")
+                for fold in range(folds)
+            ]
+    raise _too_few()
+
+
+def _classes_and_counts(indexes: Sequence[LabelIndex]) -> tuple[np.ndarray, np.ndarray]:
+    _, classes = np.unique(np.concatenate([index.codes for index in indexes]), return_inverse=True)
+    return classes, np.concatenate([index.counts for index in indexes])
+
+
+def _units(grids: Sequence[GeoBox], indexes: Sequence[LabelIndex]) -> Iterator[tuple[np.ndarray, str]]:
+    """Each entry's scene if there are enough of them, and then its block."""
     # Scenes that overlap count as one: the same ground must not sit on both sides.
     places = find_places(grids)
-    sizes = [len(index.codes) for index in indexes]
-    counts = np.concatenate([index.counts for index in indexes])
-    _, classes = np.unique(np.concatenate([index.codes for index in indexes]), return_inverse=True)
-    random = np.random.default_rng(seed)
-    units, method = np.repeat(places, sizes), "scenes"
-    chosen = _draw(units, classes, counts, share, random) if places.max() + 1 >= ENOUGH_SCENES else None
-    if chosen is None:
-        cells = np.concatenate(
-            [
-                _cells_on(grids[int(np.argmax(places == place))], grid, index)
-                for grid, index, place in zip(grids, indexes, places, strict=True)
-            ]
-        )
-        units, side = _blocks(units, cells)
-        chosen, method = _draw(units, classes, counts, share, random), f"blocks of {side * CELL} pixels"
-    if chosen is None:
-        raise UserError(
-            "The labels are too few to hold some out for validation. "
-            f"Label each class in at least two places, more than {CELL} pixels apart."
-        )
-    held_out = np.split(np.isin(units, chosen), np.cumsum(sizes)[:-1])
-    return Split(held_out, f"{len(chosen)} of {units.max() + 1} {method}")
+    units = np.repeat(places, [len(index.codes) for index in indexes])
+    if places.max() + 1 >= ENOUGH_SCENES:
+        yield units, "scenes"
+    references = [grids[int(np.argmax(places == place))] for place in places]
+    units, side = _blocks(units, np.concatenate(list(map(_cells_on, references, grids, indexes))))
+    yield units, f"blocks of {side * CELL} pixels"
+
+
+def _by_scene(flags: np.ndarray, indexes: Sequence[LabelIndex]) -> list[np.ndarray]:
+    return np.split(flags, np.cumsum([len(index.codes) for index in indexes])[:-1])
+
+
+def _too_few() -> UserError:
+    return UserError(
+        "The labels are too few to hold some out for validation. "
+        f"Label each class in at least two places, more than {CELL} pixels apart."
+    )
 
 
 def stated_split(scenes: Sequence[Scene], indexes: Sequence[LabelIndex], folders: Sequence[Path]) -> Split:

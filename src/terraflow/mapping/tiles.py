@@ -37,9 +37,9 @@ class Tiles(ABC):
     @abstractmethod
     def compute(self, index: Index, content: Any) -> Sums: ...
 
-    @abstractmethod
     def version(self) -> object:
         """Something that changes when the map would."""
+        return self.engine.version, self.scene.version(), tuple(self.grid.affine), self.grid.shape
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import math
 from itertools import product
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
 from terraflow.data.grid import at_pixel_size, part
 from terraflow.data.observations import Sample, cut, observed
@@ -11,6 +12,7 @@ from terraflow.data.scene import Scene
 from terraflow.mapping.engine import Engine
 from terraflow.mapping.lattice import Axis, taper
 from terraflow.mapping.tiles import Index, Sums, Tiles
+from terraflow.models.past import PastLayer
 
 TILE_BYTES = 32 * 2**20
 LARGEST_TILE = 512
@@ -18,11 +20,14 @@ PIXELS_PER_TOKEN = 256
 
 
 class WindowTiles(Tiles):
-    def __init__(self, engine: Engine, scene: Scene) -> None:
-        self.engine, self.scene, self.config = engine, scene, engine.config
-        self.grid = at_pixel_size(scene.grid, self.config.pixel_size)
+    def __init__(self, engine: Engine, scene: Scene, grid: GeoBox | None = None, past: PastLayer | None = None) -> None:
+        """With years, `scene` is cut down to the season, and `grid` is that of all seasons."""
+        self.engine, self.scene, self.config, self.past = engine, scene, engine.config, past
+        self.grid = grid or at_pixel_size(scene.grid, self.config.pixel_size)
         self.planes = 1 + self.config.outputs
-        self.bytes_per_pixel = scene.bytes_per_pixel(self.config.bands) + 12 * self.planes
+        self.bytes_per_pixel = (
+            scene.bytes_per_pixel(self.config.bands) + 12 * self.planes + (past.reader.depth * 9 if past else 0)
+        )
         rough = min(math.isqrt(TILE_BYTES // self.bytes_per_pixel), LARGEST_TILE)
         self.rows, self.columns = (Axis(length, self.config.window, rough) for length in self.grid.shape.yx)
         self.side, self.reach = self.rows.tile, self.config.window - self.rows.stride
@@ -36,7 +41,7 @@ class WindowTiles(Tiles):
         grid = part(self.grid, *self.corner(index), tops[-1] + window, lefts[-1] + window)
         if not (wanted := self.scene.wanted(grid)).any():
             return None
-        sample = self.scene.read(grid, self.config.bands)
+        sample = self.scene.read(grid, self.config.bands) | (self.past.read(grid) if self.past else {})
         return (sample, seen) if (seen := observed(sample) & wanted).any() else None
 
     def compute(self, index: Index, content: tuple[Sample, np.ndarray]) -> Sums:
@@ -54,7 +59,7 @@ class WindowTiles(Tiles):
         return np.asarray(sums[:, : seen.shape[0], : seen.shape[1]] * seen)
 
     def version(self) -> object:
-        return self.engine.version, self.scene.version(), tuple(self.grid.affine), self.grid.shape
+        return super().version(), self.past and self.past.version()
 
     def _starts(self, index: Index) -> tuple[list[int], list[int]]:
         top, left = self.corner(index)

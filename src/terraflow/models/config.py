@@ -5,6 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from terraflow.data.colours import Colours
+from terraflow.data.season import Season
+from terraflow.nn.history import Encoding, HistoryEncoder
+from terraflow.nn.tokens import Selection
 from terraflow.schema import Strict
 from terraflow.settings import SizeName, TaskName, WindowSide
 
@@ -51,12 +54,32 @@ class Stored(Strict):
         return {name: modality.bands for name, modality in self.modalities.items()}
 
 
+class History(Strict):
+    years: PositiveInt
+    classes: tuple[str, ...]  # those of the model, and then any of a published product
+    untrained: tuple[int, ...] = ()  # tokens that training never saw, which are read as no data
+    renamed: dict[str, str | None] = Field(default={})  # the classes of the history that it was given
+    encoding: Encoding
+    confidence: bool
+
+    def encoder(self) -> HistoryEncoder:
+        return HistoryEncoder(len(self.classes), self.years, self.encoding, self.confidence)
+
+
 class Trained(Stored):
     """A model that makes maps."""
 
     classes: tuple[int, ...]
     legend: dict[int, str] = Field(default={})  # of text classes
     colours: Colours
+    season: Season | None = None
+    yearly: bool = False
+    history: History | None = None
+
+    @property
+    def depth(self) -> int:
+        """How many years of history it takes. Without any, that is one that says nothing."""
+        return self.history.years if self.history else 1
 
 
 class RiskConfig(Strict):
@@ -80,12 +103,19 @@ class ModelConfig(Trained):
     concat_dates: PositiveInt | None  # None pools by the mean
     window: WindowSide
     pixel_size: PositiveFloat  # metres on the ground
-    seasonal_path: bool = False
+    slots: dict[str, tuple[float, ...] | PositiveInt] | None = None  # of the detail path, if it has one
+    quota: dict[str, PositiveInt] | None = None  # each modality's most tokens at a patch
+    bfloat16: bool = True  # unless it harmed this model
+    blend: tuple[float, ...] = (1,)  # each path's weight. Their sum is the inverse of the temperature
     dates: PositiveInt | None = None
     shuffle_dates: bool = False
     target: tuple[float, PositiveFloat] | None = None  # the mean and standard deviation of values
     risk: RiskConfig | None = None
     chosen: Chosen | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.quota)
 
     @property
     def outputs(self) -> int:

@@ -43,8 +43,8 @@ def build_network(config: ModelConfig) -> Segmenter:
     latest = None
     if config.concat_dates:
         latest = {name: 1 if modality.static else config.concat_dates for name, modality in config.modalities.items()}
-    seasonal = [name for name, modality in config.modalities.items() if config.seasonal_path and not modality.static]
-    return Segmenter(SIZES[config.size], channels, config.outputs, config.fusion, latest, seasonal)
+    history = config.history.encoder() if config.history else None
+    return Segmenter(SIZES[config.size], channels, config.outputs, config.fusion, latest, config.slots, history)
 
 
 def save_model(folder: Path, config: Stored, network: nn.Module, report: str) -> None:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from terraflow.data.observations import Observations, Sample
-from terraflow.models.config import Modality
+from terraflow.models.config import Modality, Trained
 from terraflow.nn.embedding import fill_gaps
+from terraflow.nn.history import NO_DATA
+from terraflow.nn.segmenter import HISTORY
 from terraflow.nn.series import Series
 from terraflow.nn.sizes import PATCH
 
@@ -22,10 +24,13 @@ Inputs = dict[str, Series]
 LEAST_RELIEF = 1  # metres, so that the noise of flat ground does not become mountains
 
 
-def prepare(samples: Sequence[Sample], modalities: Mapping[str, Modality]) -> Inputs:
-    """Standardise and batch windows of one size. Images without a valid pixel are dropped, short series padded."""
+def prepare(samples: Sequence[Sample], config: Trained) -> Inputs:
+    """Standardise and batch windows of one size. Images without a valid pixel are dropped, short series padded.
+
+    What is not valid is zero.
+    """
     inputs = {}
-    for name, modality in modalities.items():
+    for name, modality in config.modalities.items():
         layers = {row: sample[name] for row, sample in enumerate(samples) if name in sample}
         if not layers:
             continue
@@ -41,11 +46,17 @@ def prepare(samples: Sequence[Sample], modalities: Mapping[str, Modality]) -> In
             images = slice(None) if len(steps) == len(layer.values) else steps
             _standardise(layer.values[images], modality, values[row, : len(steps)])
             valid[row, : len(steps)] = layer.valid[images]
+            if not valid[row, : len(steps)].all():
+                np.copyto(values[row], 0, where=~valid[row, :, None])
             if layer.days is not None:
                 days[row, : len(steps)] = layer.days[images]
         inputs[name] = Series(
             torch.from_numpy(values), None if modality.static else torch.from_numpy(days), torch.from_numpy(valid)
         )
+    if config.history:
+        entries = np.stack([sample[HISTORY].values for sample in samples])
+        entries[:, :, 0][np.isin(entries[:, :, 0], config.history.untrained)] = NO_DATA
+        inputs[HISTORY] = Series(torch.from_numpy(entries), None)
     return inputs
 
 

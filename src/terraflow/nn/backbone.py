@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, cast
 
 import torch
-from einops import rearrange, repeat
+from einops import rearrange
 from torch import Tensor, nn
 
 from terraflow.nn.attention import SHUT_OUT, rotations
-from terraflow.nn.embedding import PatchEmbedding
+from terraflow.nn.embedding import PatchEmbedding, observed_patches
 from terraflow.nn.series import Series
 from terraflow.nn.sizes import Size
-from terraflow.nn.tokens import Tokens
+from terraflow.nn.tokens import Tokens, spread_over_dates
 from terraflow.nn.transformer import Transformer
 
 if TYPE_CHECKING:
@@ -34,28 +34,38 @@ class Backbone(nn.Module):
     def embedding(self, modality: str) -> PatchEmbedding:
         return cast(PatchEmbedding, self.embeddings[self.modalities.index(modality)])
 
-    def tokenize(self, inputs: Mapping[str, Series]) -> Tokens:
-        features, valid, days, ages, spans, start = [], [], [], [], {}, 0
-        for name, series in inputs.items():
-            embedded, observed = self.embedding(name)(series)
-            seen = observed.any(dim=2)
-            when = torch.zeros_like(seen) if series.days is None else series.days
-            features.append(embedded)
-            valid.append(observed)
-            days.append(when.double())
-            ages.append(torch.where(seen, -days[-1], torch.inf).argsort(dim=1, stable=True).argsort(dim=1))
-            spans[name] = slice(start, start := start + seen.shape[1])
-        all_valid = torch.cat(valid, dim=1)
-        flags = [series.days is None for series in inputs.values() for _ in range(series.values.shape[1])]
-        static = torch.tensor(flags, device=all_valid.device)
-        elapsed = elapsed_days(torch.cat(days, dim=1), dated=all_valid.any(dim=2) & ~static)
-        return Tokens(torch.cat(features, dim=1), all_valid, elapsed, torch.cat(ages, dim=1), static, spans)
+    def tokenize(
+        self, inputs: Mapping[str, Series], quota: Mapping[str, int] | None = None, at_random: bool = False
+    ) -> Tokens:
+        """A `quota` limits each modality's tokens at a patch. It suits early fusion with mean pooling only."""
+        observed = {name: observed_patches(series) for name, series in inputs.items()}
+        seen = [each.any(dim=2) for each in observed.values()]
+        static = [
+            torch.full_like(own[0], series.days is None) for own, series in zip(seen, inputs.values(), strict=True)
+        ]
+        days = [
+            (own if each.days is None else each.days).double() for own, each in zip(seen, inputs.values(), strict=True)
+        ]
+        elapsed = elapsed_days(torch.cat(days, dim=1), dated=torch.cat(seen, dim=1) & ~torch.cat(static))
+
+        parts, spans, start = [], {}, 0
+        by_modality = zip(inputs, elapsed.split([own.shape[1] for own in seen], dim=1), static, strict=True)
+        for name, when, flags in by_modality:
+            images, valid, dates = None, observed[name], when[..., None].expand_as(observed[name])
+            if quota and name in quota:
+                images, valid = spread_over_dates(valid, quota[name], at_random)
+                dates, flags = dates.gather(1, images), flags[:1].expand(quota[name])
+            age = torch.where(valid.any(dim=2), -dates[..., 0], torch.inf).argsort(dim=1, stable=True).argsort(dim=1)
+            parts.append((self.embedding(name)(inputs[name], images), valid, dates, age, flags[None]))
+            spans[name] = slice(start, start := start + valid.shape[1])
+        features, valid, dates, age, flags = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
+        return Tokens(features, valid, dates, age, flags[0], spans)
 
     def encode(self, tokens: Tokens) -> list[Float[Tensor, "batch image patch width"]]:
         """The tapped blocks' output. Invalid tokens take no part, and come back as zeros."""
-        batch, _, patches, width = tokens.features.shape
+        batch, *_, width = tokens.features.shape
         features = tokens.features.flatten(1, 2)
-        days = repeat(tokens.days * (self.fusion == "early"), "b i -> b (i p)", p=patches)
+        days = tokens.days.flatten(1) * (self.fusion == "early")
         if self.fusion == "early" and tokens.valid.all():
             return [layer.view_as(tokens.features) for layer in self.transformer(features, rotations(days))]
 

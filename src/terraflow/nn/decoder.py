@@ -28,7 +28,8 @@ def _stage(inputs: int, outputs: int) -> nn.Module:
 class Decoder(nn.Module):
     """Four layers at a sixteenth of the resolution in, scores at a quarter of it out."""
 
-    def __init__(self, width: int, widths: tuple[int, ...], outputs: int) -> None:
+    def __init__(self, width: int, widths: tuple[int, ...], outputs: int, context: int = 0) -> None:
+        """`context` is the width of a fifth input, at a quarter of the resolution."""
         super().__init__()
         half, quarter = width // 2, width // 4
         self.pyramid = nn.ModuleList(
@@ -44,9 +45,12 @@ class Decoder(nn.Module):
             for below, skip, stage in zip((width, *widths), (width, half, quarter), widths, strict=False)
         )
         self.head = nn.Sequential(_stage(*widths[2:]), nn.Dropout(0.1), nn.Conv2d(widths[3], outputs, 1))
+        self.context = nn.Conv2d(context, quarter, 1) if context else None
 
     def forward(self, *layers: Float[Tensor, "batch width row column"]) -> Float[Tensor, "batch output 4*row 4*column"]:
-        *skips, features = (scale(layer) for scale, layer in zip(self.pyramid, layers, strict=True))
+        *skips, features = (scale(layer) for scale, layer in zip(self.pyramid, layers[:4], strict=True))
+        if self.context:
+            skips[0] = skips[0] + self.context(layers[4])
         for stage in self.stages:
             features = stage(torch.cat([functional.interpolate(features, scale_factor=2.0), skips.pop()], dim=1))
         return cast(Tensor, self.head(features))

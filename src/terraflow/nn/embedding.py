@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import torch
-from einops import rearrange, reduce
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,7 +13,7 @@ from terraflow.nn.series import Series
 from terraflow.nn.sizes import PATCH
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+    from jaxtyping import Bool, Float, Int, Shaped
 
 TABLE_SIDE = 14
 
@@ -40,20 +40,14 @@ class PatchEmbedding(nn.Module):
         self.positions = nn.Buffer(position_table(width))
 
     def forward(
-        self, series: Series
-    ) -> tuple[Float[Tensor, "batch time patch width"], Bool[Tensor, "batch time patch"]]:
-        """The tokens, and which of them hold at least one valid pixel."""
-        batch, time, _, rows, columns = series.values.shape
-        patches = rearrange(series.values, "b t c (r y) (k x) -> b t (r k) c (y x)", y=PATCH, x=PATCH)
-        observed = torch.ones(patches.shape[:3], dtype=torch.bool, device=patches.device)
-        if series.valid is not None and not series.valid.all():
-            valid = series.valid if series.valid.ndim == 4 else series.valid[..., None, None]
-            valid = valid.bool().expand(batch, time, rows, columns)
-            valid = rearrange(valid, "b t (r y) (k x) -> b t (r k) 1 (y x)", y=PATCH, x=PATCH)
+        self, series: Series, images: Int[Tensor, "batch image patch"] | None = None
+    ) -> Float[Tensor, "batch image patch width"]:
+        """The tokens of every image, or at each patch of the chosen `images`."""
+        patches, valid = _patches(series.values, images), _patches(valid_pixels(series)[:, :, None], images)
+        if torch.compiler.is_exporting() or not valid.all():
             patches = fill_gaps(patches, valid)
-            observed = reduce(valid, "b t p 1 pixel -> b t p", "any")
-        offsets = positions_of(self.positions, rows // PATCH, columns // PATCH) + self.modality
-        return self.content(patches) + offsets, observed
+        rows, columns = series.values.shape[3:]
+        return self.content(patches) + (positions_of(self.positions, rows // PATCH, columns // PATCH) + self.modality)
 
     def content(self, patches: Float[Tensor, "... channel pixel"]) -> Float[Tensor, "... width"]:
         return functional.linear(patches.flatten(-2), self.weight.flatten(1))
@@ -77,3 +71,24 @@ def fill_gaps(patches: Float[Tensor, "... channel pixel"], valid: Bool[Tensor, "
     """Give missing pixels their patch's mean, so that the edge of a cloud is no edge on the ground."""
     total = torch.where(valid, patches, 0).sum(dim=-1, keepdim=True)
     return torch.where(valid, patches, total / valid.sum(dim=-1, keepdim=True).clamp(min=1))
+
+
+def valid_pixels(series: Series) -> Bool[Tensor, "batch time row column"]:
+    valid = series.values.new_ones(series.values.shape[:2]) if series.valid is None else series.valid
+    return (valid if valid.ndim == 4 else valid[..., None, None]).bool().expand_as(series.values[:, :, 0])
+
+
+def observed_patches(series: Series) -> Bool[Tensor, "batch time patch"]:
+    """Those that hold at least one valid pixel."""
+    rows = valid_pixels(series).byte().unflatten(2, (-1, PATCH)).amax(dim=3)
+    return torch.amax(rows.unflatten(3, (-1, PATCH)), dim=4).flatten(2).bool()
+
+
+def _patches(
+    values: Shaped[Tensor, "batch time channel row column"], images: Int[Tensor, "batch image patch"] | None
+) -> Shaped[Tensor, "batch image patch channel pixel"]:
+    cells: Tensor = values.unflatten(4, (-1, PATCH)).unflatten(3, (-1, PATCH)).permute(0, 1, 3, 5, 2, 4, 6)
+    if images is None:
+        return cells.flatten(5).flatten(2, 3)
+    samples, patches = (torch.arange(length, device=images.device) for length in images.shape[::2])
+    return cells[samples[:, None, None], images, patches // cells.shape[3], patches % cells.shape[3]].flatten(4)

@@ -11,9 +11,10 @@ from terraflow.nn.sizes import Size
 from terraflow.nn.transformer import Transformer
 
 if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+    from jaxtyping import Bool, Float, Int
 
 NO_DATA, MASKED, FIRST_CLASS = 0, 1, 2
+HISTORIES_CUT, YEARS_DROPPED = 0.2, 0.05
 SIZE = Size(32, 1, 64, gated=False, decoder_widths=(), head_size=16)
 
 # The raw ones are the paper's ablations: the latest year's numbers, or every year's.
@@ -32,6 +33,12 @@ def persistence(tokens: Int[Tensor, "batch year"]) -> Float[Tensor, "batch 2"]:
     same = known * (tokens == latest)
     unchanged = (known - same).cumsum(dim=1) == 0
     return torch.stack([same.sum(dim=1) / known.sum(dim=1).clamp(min=1), (same * unchanged).mean(dim=1)], dim=1)
+
+
+def forgotten_years(samples: int, years: int) -> Bool[Tensor, "batch year"]:
+    """What to hide in training, so that a short history or one with gaps is nothing new."""
+    kept = torch.where(torch.rand(samples, 1) < HISTORIES_CUT, torch.randint(years, (samples, 1)), years)
+    return (torch.arange(years) >= kept) | (torch.rand(samples, years) < YEARS_DROPPED)
 
 
 class HistoryEncoder(nn.Module):

@@ -19,6 +19,8 @@ def segmentation_loss(
     truth = torch.zeros_like(scores).scatter(1, targets.clamp(min=0)[:, None], 1) * labelled
     log_chances = scores.log_softmax(dim=1)
     cross_entropy = -(log_chances * truth).sum() / labelled.sum().clamp(min=1)
+    if not dice_weight:
+        return cross_entropy
 
     chances, over = log_chances.exp() * labelled, (0, 2, 3)
     dice = 2 * (chances * truth).sum(over) / ((chances + truth).sum(over) + 1)

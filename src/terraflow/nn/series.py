@@ -20,3 +20,10 @@ class Series(NamedTuple):
     values: Float[Tensor, "batch time channel row column"]
     days: Real[Tensor, "batch time"] | None
     valid: Bool[Tensor, "batch time row column"] | Bool[Tensor, "batch time"] | None = None
+
+
+def seen_images(series: Series) -> Bool[Tensor, "batch time"]:
+    """Those with a valid pixel. `valid` must be given by pixel."""
+    assert series.valid is not None
+    # As bytes, this is many times faster than `any`.
+    return series.valid.flatten(2).byte().amax(dim=2).bool()

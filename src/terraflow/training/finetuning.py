@@ -5,23 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel
 
-from terraflow.errors import UserError
 from terraflow.models.preparation import Inputs
 from terraflow.nn.batch_norm import statistics_from
-from terraflow.nn.segmenter import Segmenter
-from terraflow.nn.series import Series
-from terraflow.training.tasks import Scores, Task
+from terraflow.nn.segmenter import Segmenter, blended
+from terraflow.nn.tokens import Selection
+from terraflow.training.disturbing import disturbed
+from terraflow.training.held_out import HeldOut
+from terraflow.training.tasks import Task
 from terraflow.training.trainer import Diverged, Learner
 
 STEPS_AVERAGED = 200
-# The light path must explain what it can before the encoder has learned the scenes by heart.
-SEASONAL_PACE = 8
 
 
 @dataclass
@@ -32,59 +30,67 @@ class Record:
     measures: list[float] = field(default_factory=list)
     best_epoch: int = 0
     best_loss: float = 0  # in validation
-    best_scores: Scores = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Finetuning(Learner):
-    def __init__(self, network: Segmenter, task: Task) -> None:
+    def __init__(self, network: Segmenter, task: Task, validated: int) -> None:
+        """If no pixels are `validated`, the last epoch is kept."""
         super().__init__(task.plan.epochs, task.plan.steps_per_epoch, task.plan.seed)
-        self.network, self.task, self.plan = network, task, task.plan
+        self.network, self.task, self.plan, self.validated = network, task, task.plan, validated
+        self.selection = Selection(task.config.quota, self.plan.token_share, self.plan.subsampling)
         # A running mean of the weights is what is scored and kept: it scores better, and far more steadily.
         self.averaged = AveragedModel(network, multi_avg_fn=_running_mean, use_buffers=True)
         self.record = Record()
-        self._validated = np.zeros(2)  # the summed loss, and the pixels
+        self._held_out: list[HeldOut] = []
 
     def summary(self) -> str:
-        return f"loss {self.record.losses[-1]:.3f}, validation {self.task.title} {self.record.measures[-1]:.3f}"
+        losses, measures = self.record.losses, self.record.measures
+        return f"loss {losses[-1]:.3f}" + (f", validation {self.task.title} {measures[-1]:.3f}" if measures else "")
 
-    def training_step(self, batch: tuple[Inputs, Tensor], _: int) -> Tensor:
+    def training_step(self, batch: tuple[Inputs, Tensor], number: int) -> Tensor:
         inputs, targets = batch
-        inputs = {name: _jittered(series, self.plan.jitter) for name, series in inputs.items()}
         with statistics_from(self.network, ~targets.isnan()):
-            outputs = self.network(inputs, self.plan.token_share, self.plan.subsampling)
-        loss = self.task.loss(outputs, targets)
-        self.loss.update(loss.detach())
-        return loss
+            paths = self.network(disturbed(inputs, self.plan), self.selection, self._is_full(number))
+        losses = torch.stack([self.task.loss(scores, targets) for scores in paths])
+        self.loss.update(losses.detach().mean())
+        return losses.sum()
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self.averaged.update_parameters(self.network)
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if self._is_full(batch_idx):
+            self.averaged.update_parameters(self.network)
+        if not self.validated and batch_idx + 1 == self.steps_per_epoch:
+            self.record.losses.append(self.epoch_loss())
+            self._keep(0)
 
     def validation_step(self, batch: tuple[Inputs, Tensor], _: int) -> None:
         inputs, targets = batch
-        outputs, pixels = self.averaged(inputs), int((~targets.isnan()).sum())
-        self.task.add(outputs, targets)
-        self._validated += float(self.task.loss(outputs, targets)) * pixels, pixels
+        paths = self.averaged(inputs, self.task.config.selection)
+        self._held_out.append(HeldOut.of(paths, targets, HeldOut.step(self.validated * self.task.config.outputs)))
 
     def on_validation_epoch_end(self) -> None:
-        record, (summed, pixels) = self.record, self._validated.tolist()
+        record, held_out, self._held_out = self.record, HeldOut.joined(self._held_out), []
         record.losses.append(self.epoch_loss())
-        if not pixels:
-            raise UserError("No label held out for validation was ever seen clear. Check the cloud masks and nodata.")
-        if not np.isfinite(summed):
+        if not held_out.paths.isfinite().all():
             raise Diverged
-        scores = self.task.scores()
-        self.task.reset()
-        self._validated[:] = 0
-        record.measures.append(scores[self.task.measure])
+        config = self.task.calibrated(held_out)
+        record.measures.append(self.task.scores(config, held_out)[self.task.measure])
         epoch, gain = len(record.measures), record.measures[-1] - record.measures[record.best_epoch - 1]
         # On few held-out labels, a barely trained network can lead by luck: the first quarter does not compete.
         if epoch <= max(self.plan.epochs // 4, 1) or self.task.sign * gain >= 0:
-            record.best_epoch, record.best_loss, record.best_scores = epoch, summed / pixels, scores
-            weights = self.averaged.module.state_dict()
-            record.best_weights = {key: value.to("cpu", copy=True) for key, value in weights.items()}
+            outputs = blended(list(held_out.paths), config.blend)[..., None, None]
+            self._keep(float(self.task.loss(outputs, held_out.targets[:, None, None])))
         if epoch - record.best_epoch >= self.plan.patience:
             self.trainer.should_stop = True
+
+    def _is_full(self, number: int) -> bool:
+        """Whether a step trains the whole network. An epoch's last one does."""
+        return (self.steps_per_epoch - 1 - number) % (1 + self.plan.light_steps) == 0
+
+    def _keep(self, loss: float) -> None:
+        weights = self.averaged.module.state_dict()
+        self.record.best_epoch, self.record.best_loss = len(self.record.losses), loss
+        self.record.best_weights = {key: value.to("cpu", copy=True) for key, value in weights.items()}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["record"] = vars(self.record)
@@ -96,19 +102,13 @@ class Finetuning(Learner):
         kinds = defaultdict(list)
         for name, parameter in self.network.named_parameters():
             rate = self.plan.encoder_learning_rate if "transformer" in name else self.plan.learning_rate
-            rate *= SEASONAL_PACE if name.startswith("seasonal") else 1
+            rate = self.plan.detail_learning_rate if name.startswith(("detail", "history")) else rate
             kinds[rate, self.plan.weight_decay * (parameter.ndim > 1)].append(parameter)
         groups = [{"params": members, "lr": rate, "weight_decay": decay} for (rate, decay), members in kinds.items()]
         return self.optimizer_for(groups)
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-
-
-def _jittered(series: Series, spread: float) -> Series:
-    """A random gain and offset for each band of each image, so that a scene can't be recognised by its tint."""
-    gain, offset = spread * torch.randn(2, *series.values.shape[:3], 1, 1, device=series.values.device)
-    return series._replace(values=torch.addcmul(offset, series.values, 1 + gain))
 
 
 def _running_mean(means: Sequence[Tensor], latest: Sequence[Tensor], steps: Tensor | int) -> None:

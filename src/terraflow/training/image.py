@@ -1,70 +1,38 @@
 """Fine-tune an image model, from labelled scenes to its folder."""
 
 import math
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-import torch
-
-from terraflow.assessment.report import training_report
-from terraflow.data.colours import class_colours
-from terraflow.data.labels.base import Labels
 from terraflow.data.scene import Scene
+from terraflow.data.season import Season
 from terraflow.data.sensors import modality_name
 from terraflow.errors import UserError, listing
 from terraflow.fingerprint import fingerprint
-from terraflow.models.config import Chosen, ModelConfig, RiskConfig
-from terraflow.models.deciding import disaster_among
-from terraflow.models.encoder import find_pretrained
-from terraflow.models.folder import build_network, save_model
-from terraflow.models.pretrained import Pretrained
-from terraflow.nn.random_start import start_from_cells
-from terraflow.nn.segmenter import Segmenter
+from terraflow.models.config import Chosen, ModelConfig
+from terraflow.models.folder import save_model
 from terraflow.progress import note
-from terraflow.schema import AnyPath
-from terraflow.settings import DEFAULT_MEMORY, Settings, SizeName, TaskName
+from terraflow.settings import DEFAULT_MEMORY
 from terraflow.staging import remembered
-from terraflow.training.fitting import fit
-from terraflow.training.ground import Ground, survey_ground
+from terraflow.training.examining import Exam, safe_savings
+from terraflow.training.fitting import Runs
+from terraflow.training.ground import Ground, Labelled, splits_of, survey_ground
+from terraflow.training.history import with_history
+from terraflow.training.job import ImageJob
 from terraflow.training.plan import Plan, make_plan
 from terraflow.training.resuming import checkpoint_in, workspace
 from terraflow.training.search import search
-from terraflow.training.statistics import describe_modalities, describe_target
-from terraflow.training.tasks import TASKS
+from terraflow.training.seasons import YearlyLabels, seasons_by_year
+from terraflow.training.start import describe, starting_network, starting_weights
 from terraflow.training.trainer import Diverged
 
 
-@dataclass(frozen=True)
-class ImageJob:
-    settings: Settings
-    task: TaskName
-    init: AnyPath | None
-    size: SizeName | None
-    epochs: int | None
-    seed: int
-
-
-def train_image_model(
-    scenes: Sequence[Scene], labels: Sequence[Mapping[int | None, Labels]], out: Path, job: ImageJob
-) -> None:
-    if several := next((own for own in labels if len(own) > 1), None):
-        raise UserError(
-            f"{next(iter(several.values())).path} has labels of the years {listing(several)}, and an image model "
-            "learns one map of a scene. Keep one year, or use --model pixel."
-        )
-    settings, exact = job.settings, job.settings.precision == "float32"
-    own = [next(iter(each.values()), None) for each in labels]
-    ground = survey_ground(
-        scenes,
-        own,
-        settings.validation_share,
-        job.seed,
-        job.task == "regress",
-        settings.validation,
-        settings.memory or DEFAULT_MEMORY,
-    )
+def train_image_model(scenes: Sequence[Scene], labels: Sequence[YearlyLabels], out: Path, job: ImageJob) -> None:
+    settings, (season, found) = job.settings, _by_year(scenes, labels, job)
+    whole = survey_ground(found, job.regress, settings.memory or DEFAULT_MEMORY)
+    splits = splits_of(whole, settings, job.seed)
+    ground = whole.split(splits[0])
     if absent := [name for name in settings.modalities or () if modality_name(name) not in ground.bands]:
         raise UserError(f"No labelled scene has {listing(absent)}. Correct `modalities` in the config.")
     pretrained = starting_weights(job.init, job.size)
@@ -75,92 +43,93 @@ def train_image_model(
         window = pretrained.window if pretrained else None
         return make_plan(ground, settings.model_copy(update=chosen), job.task, window, job.epochs, job.seed)
 
-    plan = planned()
-    description = _description(ground, job, plan, pretrained)
-    network = _network(description, pretrained, job.seed)
+    config = describe(ground, job, plan := planned(), pretrained, season)
     note(
-        f"Training {description.size} on {listing(ground.bands)} for {_subject(description)}, "
-        f"in windows of {plan.window} pixels. Validating on {ground.split}."
+        f"Training {config.size} on {listing(ground.bands)} for {_subject(config)}, "
+        f"in windows of {plan.window} pixels. Validating on {ground.method}."
     )
-    start_from = [float(tensor.double().sum()) for tensor in network.state_dict().values()]
-    run = fingerprint(ground.version(), description, plan, exact, start_from, settings.trials)
+    start = [
+        float(tensor.double().sum()) for tensor in starting_network(config, pretrained, job.seed).state_dict().values()
+    ]
+    given = [
+        archive.version(year) for scene in scenes for archive in job.given_history(scene) for year in archive.years
+    ]
+    others = settings.model_dump(exclude={"memory", "gpus"})
+    run = fingerprint(ground.version(), config, plan, start, others, job.history is False, given)
     with workspace(out) as folder:
-        checkpoint = checkpoint_in(folder, run)
-
-        def trial(rate: float, batch_size: int) -> float:
-            own = checkpoint.with_stem(f"{run}-{rate}-{batch_size}")
-            task = TASKS[job.task](description, planned(learning_rate=rate, batch_size=batch_size))
-            try:
-                loss = remembered(
-                    own.with_suffix(".json"), lambda: fit(deepcopy(network), task, ground, own, exact).best_loss
-                )
-            except Diverged:
-                loss = math.inf
-            own.unlink(missing_ok=True)
-            return loss
-
+        runs = Runs(checkpoint_in(folder, run), pretrained, settings.precision == "float32")
+        if season:
+            whole, config = with_history(whole, scenes, job, runs, config, plan)
+        grounds = [whole.split(split) for split in splits]
         if settings.trials:
-            rate, batch_size = search(trial, settings.trials, job.seed)
+            rate, batch_size = search(
+                lambda rate, size: _trial(runs, config, planned(learning_rate=rate, batch_size=size), grounds[0]),
+                settings.trials,
+                job.seed,
+            )
             plan = planned(learning_rate=rate, batch_size=batch_size)
-        record = fit(network, task := TASKS[job.task](description, plan), ground, checkpoint, exact)
+
+        network, record = runs.fit("first", config, plan, grounds[0])
+        exam = Exam(safe_savings(network, config, plan, grounds[0]), plan)
+        exam.add(network, grounds[0])
+        for number, fold in enumerate(grounds[1:], 2):
+            note(f"Fold {number} of {len(grounds)}.")
+            exam.add(runs.fit(f"fold-{number}", config, plan, fold)[0], fold)
+        settled, scores = exam.results()
+        note(f"Kept epoch {record.best_epoch}, with a validation {exam.task.title} of {scores[exam.task.measure]:.3f}.")
+
+        if use_all := not settings.validation if settings.use_all_labels is None else settings.use_all_labels:
+            note("Going on a little with all the labels.")
+            runs.fit("last", config, plan.last_stage(), whole, network)
         facts = {
-            "model": description.size,
+            "model": config.size,
             "start": Path(pretrained.source).name if pretrained else "random weights",
             "modalities": listing(ground.bands),
-            "maps": _subject(description),
-            "validation": ground.split,
+            "maps": _subject(config),
+            "history": f"{config.history.years} years" if config.history else "none",
+            "validation": f"{len(grounds)} folds, the first of {ground.method}" if grounds[1:] else ground.method,
             "best_epoch": record.best_epoch,
+            "paths' weights": listing(f"{weight:.2f}" for weight in settled.blend),
+            "tokens_at_a_patch": listing(f"{count} of {name}" for name, count in (settled.quota or {}).items())
+            or "all",
+            "bfloat16": "used where it is faster" if settled.bfloat16 else "not used, as it harms this model",
         }
-        epochs = list(zip(record.losses, record.measures, strict=True))
-        report = training_report(record.best_scores, facts | asdict(plan), epochs, task.title)
         chosen = Chosen(learning_rate=plan.learning_rate, batch_size=plan.batch_size, validation_loss=record.best_loss)
-        save_model(out, task.settled(record.best_scores).model_copy(update={"chosen": chosen}), network, report)
-    note(f"Kept epoch {record.best_epoch}, with a validation {task.title} of {record.best_scores[task.measure]:.3f}.")
+        report = exam.report(record, facts | asdict(plan), use_all)
+        save_model(out, settled.model_copy(update={"chosen": chosen}), network, report)
 
 
-def starting_weights(init: AnyPath | None, size: SizeName | None) -> Pretrained | None:
-    if init is None or init == "none":
-        return None
-    weights = find_pretrained(f"terramind_v1_{size or 'tiny'}" if init == "terramind" else init)
-    if size not in (None, weights.size):
-        raise UserError(f"{init} holds a {weights.size} model, not a {size} one. Use --model {weights.size}.")
-    return weights
+def _by_year(
+    scenes: Sequence[Scene], labels: Sequence[YearlyLabels], job: ImageJob
+) -> tuple[Season | None, list[Labelled]]:
+    """A scene with one year's labels and no history is one series, however long."""
+    job.require_years(any(year for own in labels for year in own))
+    if not job.history and all(len(own) <= 1 for own in labels):
+        pairs = zip(scenes, labels, strict=True)
+        return None, [Labelled(scene, next(iter(own.values()), None), scene.grid) for scene, own in pairs]
+    if job.task == "risk" or job.settings.dates:
+        cause = "a risk map is of one event" if job.task == "risk" else "`dates` counts the dates of all years together"
+        raise UserError(f"The labels are of several years or have a history, and {cause}. Keep one year, without it.")
+    if undated := [scene.path for scene in scenes if not scene.dates]:
+        raise UserError(f"{listing(undated, 3)} has no dated imagery, and its labels have years. Keep one year.")
+    season, seasons = seasons_by_year(scenes, labels, job)
+    return season, [
+        Labelled(parts[year], own[year], scene.grid, year)
+        for scene, own, parts in zip(scenes, labels, seasons, strict=True)
+        for year in parts
+        if year in own
+    ]
 
 
-def _description(ground: Ground, job: ImageJob, plan: Plan, pretrained: Pretrained | None) -> ModelConfig:
-    settings, labels = job.settings, ground.sites[0].labels
-    legend = {code: name for code, name in labels.legend.items() if code in ground.classes}
-    risk = None
-    if job.task == "risk":
-        risk = RiskConfig(disaster=disaster_among(ground.classes, legend, settings.risk.disaster, labels.path))
-    known = pretrained if settings.statistics == "pretrained" else None
-    return ModelConfig(
-        task=job.task,
-        size=pretrained.size if pretrained else job.size or "tiny",
-        fusion=settings.fusion,
-        concat_dates=plan.concat_dates,
-        window=plan.window,
-        pixel_size=ground.pixel_size,
-        modalities=describe_modalities(ground, known, settings.relative_dem, job.seed),
-        seasonal_path=job.task == "regress" if settings.seasonal_path is None else settings.seasonal_path,
-        dates=settings.dates,
-        shuffle_dates=settings.shuffle_dates,
-        classes=ground.classes,
-        legend=legend,
-        colours=class_colours(ground.classes, labels.colours),
-        target=describe_target(ground, job.seed) if job.task == "regress" else None,
-        risk=risk,
-    )
-
-
-def _network(description: ModelConfig, pretrained: Pretrained | None, seed: int) -> Segmenter:
-    torch.manual_seed(seed)
-    network = build_network(description)
-    if not pretrained or pretrained.from_cells:
-        start_from_cells(network)
-    if pretrained:
-        pretrained.load_into(network.backbone, description.bands)
-    return network
+def _trial(runs: Runs, config: ModelConfig, plan: Plan, ground: Ground) -> float:
+    name = f"{plan.learning_rate}-{plan.batch_size}"
+    try:
+        return remembered(runs.path(name, ".json"), lambda: runs.fit(name, config, plan, ground)[1].best_loss)
+    except Diverged:
+        return math.inf
+    finally:
+        if runs.path(name, ".json").exists():
+            runs.path(name, ".done.ckpt").unlink(missing_ok=True)
 
 
 def _subject(config: ModelConfig) -> str:

@@ -1,5 +1,6 @@
 """One labelled scene, and the reading of its windows."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,10 +9,11 @@ from odc.geo.geobox import GeoBox
 
 from terraflow.data.grid import part
 from terraflow.data.labels.base import Labels
-from terraflow.data.labels.index import CELL
+from terraflow.data.labels.index import CELL, LabelIndex
 from terraflow.data.observations import Observations, Sample, cut, observed
 from terraflow.data.reading import Reading
 from terraflow.data.scene import Bands, Scene
+from terraflow.models.past import PastLayer
 
 # Files are decoded in blocks of about this size, however small the window.
 CHUNK_SIDES = (512, 256, 128)
@@ -23,27 +25,50 @@ DENSE = 1 / 8  # of a chunk's cells
 class Site:
     """It is kept in memory if `resident`. Otherwise it is read in chunks if its labels are dense, or else by window."""
 
-    scene: Scene
+    scene: Scene  # with years, one season of it
     labels: Labels
     grid: GeoBox
+    index: LabelIndex
     bands: Bands
     classes: np.ndarray  # none, for values
-    training_cells: np.ndarray  # rows of (row, column)
-    validation_cells: np.ndarray
     resident: bool
+    year: int | None = None
 
     def __post_init__(self) -> None:
+        self.past: PastLayer | None = None
         self._whole = self.read(self.grid) if self.resident else None
+        self.training_cells = self._cells(slice(None))  # rows of (row, column)
+        self.validation_cells = self.training_cells[:0]
         self._held_out = np.zeros([-(-length // CELL) for length in self.grid.shape.yx], bool)
-        self._held_out[tuple(self.validation_cells.T)] = True
         self.chunk = 0 if self.resident else self._chunk_side()
 
+    def split(self, held_out: np.ndarray) -> "Site":
+        """`held_out` flags the entries of its index. The imagery in memory is shared."""
+        site = copy(self)
+        site.training_cells, site.validation_cells = self._cells(~held_out), self._cells(held_out)
+        site._held_out = np.zeros_like(self._held_out)
+        site._held_out[tuple(site.validation_cells.T)] = True
+        return site
+
+    def with_past(self, past: PastLayer) -> "Site":
+        site = copy(self)
+        site.past = past
+        site._whole = self._whole and (self._whole[0] | past.read(self.grid), self._whole[1])
+        return site
+
+    def _cells(self, entries: np.ndarray | slice) -> np.ndarray:
+        return np.unique(np.column_stack([self.index.rows, self.index.columns])[entries], axis=0)
+
     @property
-    def images(self) -> list[int]:
+    def images(self) -> dict[str, int]:
         """Of each modality. Where it is known which are wholly hidden, those do not count."""
         if self._whole:
-            return [int(layer.valid.any(axis=(1, 2)).sum()) for layer in self._whole[0].values()]
-        return [layer.images for layer in self.scene.layers.values()]
+            return {name: int(self._whole[0][name].valid.any(axis=(1, 2)).sum()) for name in self.scene.layers}
+        return {name: layer.images for name, layer in self.scene.layers.items()}
+
+    @property
+    def held_out_pixels(self) -> int:
+        return int(self.index.counts[self._held_out[self.index.rows, self.index.columns]].sum())
 
     def cells_around(self, cell: np.ndarray) -> np.ndarray:
         """The training cells in the same chunk."""
@@ -76,7 +101,8 @@ class Site:
         sample, codes = self.scene.read(grid, self.bands), self.labels.read(grid)
         if self.classes.size:
             codes = np.where(np.isin(codes, self.classes), self.classes.searchsorted(codes), np.nan)
-        return sample, np.where(observed(sample), codes, np.nan).astype(np.float32)
+        targets = np.where(observed(sample), codes, np.nan).astype(np.float32)
+        return sample | (self.past.read(grid) if self.past else {}), targets
 
     def _at_hand(self, top: int, left: int, side: int) -> tuple[tuple[Sample, np.ndarray], int, int] | None:
         """The scene or the chunk that holds a window, and the window's corner in it."""
@@ -91,7 +117,7 @@ class Site:
         side = next((side for side in CHUNK_SIDES if side**2 * size <= CHUNK_BYTES), 0)
         if not side or max(self.grid.shape.yx) <= side:
             return 0
-        cells = np.concatenate([self.training_cells, self.validation_cells])
+        cells = self.training_cells
         chunks = np.unique(cells // (side // CELL), axis=0)
         return side if len(cells) >= DENSE * len(chunks) * (side // CELL) ** 2 else 0
 

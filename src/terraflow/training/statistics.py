@@ -34,7 +34,7 @@ def describe_modalities(
 
 
 def describe_target(ground: Ground, seed: int) -> tuple[float, float]:
-    cells = _cells(ground.sites, np.random.default_rng(seed))
+    cells = some_corners(ground.sites, np.random.default_rng(seed))
     values = np.concatenate([site.window(top, left, CELL, False)[1].ravel() for site, top, left in cells], dtype=float)
     if np.isnan(values).all() or not (spread := float(np.nanstd(values))):
         raise UserError(
@@ -43,8 +43,8 @@ def describe_target(ground: Ground, seed: int) -> tuple[float, float]:
     return float(np.nanmean(values)), spread
 
 
-def _cells(sites: Sequence[Site], random: np.random.Generator) -> list[tuple[Site, int, int]]:
-    """The corners of some training cells."""
+def some_corners(sites: Sequence[Site], random: np.random.Generator) -> list[tuple[Site, int, int]]:
+    """Of training cells."""
     cells = [_some_cells(site, CHUNKS // len(sites) + 1, random) for site in sites]
     ends = np.cumsum([0, *map(len, cells)])
     chosen = np.sort(random.choice(ends[-1], min(CELLS, ends[-1]), replace=False))
@@ -62,7 +62,7 @@ def _some_cells(site: Site, chunks: int, random: np.random.Generator) -> np.ndar
 def _sample(ground: Ground, modality: str, seed: int) -> tuple[np.ndarray, set[int]]:
     """Clear values by pixel and band, and their months."""
     random = np.random.default_rng(seed)
-    cells = _cells([site for site in ground.sites if modality in site.scene.layers], random)
+    cells = some_corners([site for site in ground.sites if modality in site.scene.layers], random)
     parts, days = [], set[int]()
     with progress_bar() as bar:
         for site, top, left in bar.track(cells, description=f"Measuring {modality}"):

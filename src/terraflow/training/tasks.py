@@ -1,28 +1,33 @@
-"""What differs between maps of classes, values and risk: the loss, and how an epoch is judged."""
+"""What differs between maps of classes, values and risk: the loss, the calibration, and how an epoch is judged."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
 from torch import Tensor
 from torch.nn import functional
 
+from terraflow.assessment.reliability import Reliability
 from terraflow.assessment.tally import ClassTally, RiskTally, ValueTally
 from terraflow.errors import UserError
 from terraflow.models.answers import answers
 from terraflow.models.config import ModelConfig
 from terraflow.nn.losses import segmentation_loss
+from terraflow.nn.segmenter import blended
+from terraflow.training.held_out import HeldOut
 from terraflow.training.plan import Plan
 
 Scores = dict[str, Any]
 
-LOGITS = np.linspace(-16, 16, 3201)
 # Where validation finds no skill, the map is nearly flat, and never upside down.
 LEAST_SLOPE = 0.01
+LEAST_WEIGHT = 0.01
+PIXELS_FITTED = 2**16
 
 
 class Task(ABC):
@@ -34,116 +39,141 @@ class Task(ABC):
 
     def __init__(self, config: ModelConfig, plan: Plan) -> None:
         self.config, self.plan = config, plan
-        self.reset()
 
     @abstractmethod
-    def reset(self) -> None: ...
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """A proper scoring rule, over the labelled pixels."""
 
     @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
+    def score(self, config: ModelConfig, mapped: np.ndarray, targets: np.ndarray) -> Scores:
+        """`mapped` is by pixel and output."""
 
-    @abstractmethod
-    def add(self, outputs: Tensor, targets: Tensor) -> None:
-        """A batch of validation windows."""
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self.misfit(outputs, targets)
 
-    @abstractmethod
-    def scores(self) -> Scores: ...
+    def shown(self, targets: np.ndarray, mapped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A window's labels and its map, as files hold them."""
+        return targets, mapped[0]
 
-    def settled(self, scores: Scores) -> ModelConfig:
-        """The model's description, with what the kept epoch's validation has decided."""
-        return self.config
+    def harmed(self, scores: Scores, reference: Scores) -> bool:
+        return bool(scores[self.measure] < reference[self.measure] - 0.005)
+
+    def scores(self, config: ModelConfig, held_out: HeldOut) -> Scores:
+        return self.score(config, answers(config, list(held_out.paths)).numpy(), held_out.targets.numpy())
+
+    def calibrated(self, held_out: HeldOut) -> ModelConfig:
+        """The fewer the places that were held out, the nearer the paths' weights stay to each other."""
+        few = held_out.thinned(PIXELS_FITTED)
+        paths, doubt = few.paths[..., None, None], 0.5 / held_out.cells**0.5
+
+        @torch.enable_grad()
+        def cost(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = torch.tensor(numbers, dtype=torch.float32, requires_grad=True)
+            total = self.misfit(torch.tensordot(weights, paths, 1), few.targets[:, None, None])
+            total = total + doubt * ((weights - weights.mean()).square().sum() + 0.1 * (weights.sum() - 1) ** 2)
+            return total.item(), torch.autograd.grad(total, weights)[0].double().numpy()
+
+        even = np.full(len(paths), 1 / len(paths))
+        blend = minimize(cost, even, jac=True, bounds=[(LEAST_WEIGHT, 10)] * len(even), tol=1e-5).x
+        return self.config.model_copy(update={"blend": tuple(blend.tolist())})
 
 
 class Classify(Task):
     measure, title = "miou", "mIoU"
 
-    def reset(self) -> None:
-        self._tally = ClassTally(self.config.legend, ())
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return segmentation_loss(outputs, targets.nan_to_num(-1).long(), 0)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return segmentation_loss(outputs, targets.nan_to_num(-1).long(), self.plan.dice_weight)
 
-    def add(self, outputs: Tensor, targets: Tensor) -> None:
-        codes, labelled = np.array(self.config.classes), ~targets.isnan()
-        truth, mapped = (codes[each[labelled].long().cpu().numpy()] for each in (targets, outputs.max(dim=1).indices))
-        self._tally.add({None: (truth, mapped)})
+    def shown(self, targets: np.ndarray, mapped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes = np.array([*self.config.classes, np.nan])
+        return codes[np.nan_to_num(targets, nan=-1).astype(int)], codes[mapped.argmax(axis=0)]
 
-    def scores(self) -> Scores:
-        return self._tally.scores()
+    def score(self, config: ModelConfig, mapped: np.ndarray, targets: np.ndarray) -> Scores:
+        codes, tally, reliability = np.array(config.classes, float), ClassTally(config.legend, ()), Reliability()
+        tally.add({None: (codes[targets.astype(int)], codes[mapped.argmax(axis=1)])})
+        reliability.add(mapped.max(axis=1), mapped.argmax(axis=1) == targets)
+        return tally.scores() | reliability.scores()
 
 
 class Regress(Task):
     measure, title, sign = "rmse", "RMSE", -1
 
-    def reset(self) -> None:
-        self._tally = ValueTally()
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
         assert self.config.target
         mean, std = self.config.target
         return _mean((outputs[:, 0] - (targets.nan_to_num() - mean) / std).square(), targets)
 
-    def add(self, outputs: Tensor, targets: Tensor) -> None:
-        truth, mapped = (each.double().cpu().numpy() for each in (targets, answers(self.config, outputs)[:, 0]))
-        self._tally.add({None: (truth, mapped)})
+    def harmed(self, scores: Scores, reference: Scores) -> bool:
+        return bool(scores["rmse"] > 1.01 * reference["rmse"])
 
-    def scores(self) -> Scores:
-        return self._tally.scores()
+    def calibrated(self, held_out: HeldOut) -> ModelConfig:
+        """Values have no temperature."""
+        blend = super().calibrated(held_out).blend
+        return self.config.model_copy(update={"blend": tuple(weight / sum(blend) for weight in blend)})
+
+    def score(self, config: ModelConfig, mapped: np.ndarray, targets: np.ndarray) -> Scores:
+        tally = ValueTally()
+        tally.add({None: (targets.astype(float), mapped[:, 0].astype(float))})
+        return tally.scores()
 
 
 class Risk(Task):
-    """Each epoch is calibrated, and scored at the threshold that suits it best."""
-
     measure, title = "f1", "F1"
 
-    def reset(self) -> None:
-        self._counts = np.zeros((2, len(LOGITS)))  # of spared and of hit pixels
+    def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        hit = (targets == self._disaster).float()
+        return _mean(functional.binary_cross_entropy_with_logits(outputs[:, 0], hit, reduction="none"), targets)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        logits, hit = outputs[:, 0], self._hit(targets).float()
         if self.plan.risk_loss == "mse":
-            return _mean((logits.sigmoid() - hit).square(), targets)
-        return _mean(functional.binary_cross_entropy_with_logits(logits, hit, reduction="none"), targets)
+            return _mean((outputs[:, 0].sigmoid() - (targets == self._disaster).float()).square(), targets)
+        return self.misfit(outputs, targets)
 
-    def add(self, outputs: Tensor, targets: Tensor) -> None:
-        labelled = ~targets.isnan()
-        bins = LOGITS[:-1].searchsorted(outputs[:, 0][labelled].cpu().numpy())
-        hit = self._hit(targets)[labelled].cpu().numpy()
-        self._counts += np.bincount(hit * len(LOGITS) + bins, minlength=self._counts.size).reshape(2, -1)
-
-    def scores(self) -> Scores:
-        if not self._counts.any(axis=1).all():
+    def calibrated(self, held_out: HeldOut) -> ModelConfig:
+        """With a line through the logits, and the threshold that gives the best F1."""
+        config, hit = super().calibrated(held_out), (held_out.targets == self._disaster).numpy()
+        if hit.all() or not hit.any():
             raise UserError(
                 "The labels held out for validation show only hit or only spared ground, which gives no threshold. "
                 "Label both in more places."
             )
-        hit, bins = self._counts.nonzero()
-        logits, weights = LOGITS[bins], self._counts[hit, bins]
-        line = LogisticRegression().fit(logits[:, None], hit, weights)
+        logits = blended(list(held_out.paths), config.blend).double().numpy()
+        line = LogisticRegression().fit(logits, hit)
         slope, intercept = float(line.coef_[0, 0]), float(line.intercept_[0])
         if slope < LEAST_SLOPE:
-            slope, intercept = (
-                LEAST_SLOPE,
-                float(logit(np.average(hit, weights=weights)) - LEAST_SLOPE * np.average(logits, weights=weights)),
-            )
-        chances = expit(slope * logits + intercept)
-        precision, recall, thresholds = precision_recall_curve(hit, chances, sample_weight=weights)
+            slope, intercept = LEAST_SLOPE, float(logit(hit.mean()) - LEAST_SLOPE * logits.mean())
+        precision, recall, thresholds = precision_recall_curve(hit, expit(slope * logits[:, 0] + intercept))
         best = (precision * recall / (precision + recall).clip(min=1e-12))[:-1].argmax()
-        tally = RiskTally(float(thresholds[best]))
-        tally.count(hit.astype(bool), chances, weights)
-        return tally.scores() | {"slope": slope, "intercept": intercept}
+        # Halfway to the next, so that rounding does not decide which side the nearest pixel is on.
+        fitted = {
+            "slope": slope,
+            "intercept": intercept,
+            "threshold": float(thresholds[max(best - 1, 0) : best + 1].mean()),
+        }
+        assert config.risk
+        return config.model_copy(update={"risk": config.risk.model_copy(update=fitted)})
 
-    def settled(self, scores: Scores) -> ModelConfig:
+    def score(self, config: ModelConfig, mapped: np.ndarray, targets: np.ndarray) -> Scores:
+        assert config.risk
+        tally = RiskTally(config.risk.threshold)
+        tally.add({None: ((targets == self._disaster).astype(float), mapped[:, 0].astype(float))})
+        return tally.scores()
+
+    def shown(self, targets: np.ndarray, mapped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.where(np.isnan(targets), np.nan, targets == self._disaster), mapped[0]
+
+    @property
+    def _disaster(self) -> int:
         assert self.config.risk
-        risk = self.config.risk.model_copy(update={key: scores[key] for key in ("slope", "intercept", "threshold")})
-        return self.config.model_copy(update={"risk": risk})
-
-    def _hit(self, targets: Tensor) -> Tensor:
-        assert self.config.risk
-        return targets == self.config.classes.index(self.config.risk.disaster)
+        return self.config.classes.index(self.config.risk.disaster)
 
 
-TASKS: dict[str, type[Task]] = {"classify": Classify, "regress": Regress, "risk": Risk}
+def task_for(config: ModelConfig, plan: Plan) -> Task:
+    tasks: dict[str, type[Task]] = {"classify": Classify, "regress": Regress, "risk": Risk}
+    return tasks[config.task](config, plan)
 
 
 def _mean(losses: Tensor, targets: Tensor) -> Tensor:

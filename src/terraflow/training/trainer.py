@@ -20,6 +20,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedExc
 from torch.utils.data import Sampler
 from torchmetrics import MeanMetric
 
+from terraflow.allocator import keep_freed_memory
 from terraflow.errors import UserError
 from terraflow.models.precision import best_device, has_bfloat16
 from terraflow.progress import note, progress_bar
@@ -95,6 +96,7 @@ def run(
     accumulation: int = 1,
 ) -> None:
     """Train, from `checkpoint` if it exists."""
+    keep_freed_memory()
     device = best_device()
     resuming = zipfile.is_zipfile(checkpoint)
     if resuming:

@@ -1,5 +1,6 @@
 """The windows that a run trains and validates on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +11,12 @@ from torch.utils.data import Dataset
 
 from terraflow.data.labels.index import CELL
 from terraflow.data.observations import Sample, turned, turned_sample
-from terraflow.models.config import Modality
+from terraflow.models.config import ModelConfig
 from terraflow.models.preparation import Inputs, prepare
 from terraflow.training.ground import Ground
 from terraflow.training.site import CHUNKS_KEPT, Site
 
 Window = tuple[Sample, np.ndarray]
-
-MOST_VALIDATION_PIXELS = 2**22
 
 
 class _Cells:
@@ -62,7 +61,7 @@ class TrainingWindows(Dataset[Window]):
 class ValidationWindows(Dataset[Window]):
     """Windows that tile the held-out cells, or a fixed random part of them if they are very many."""
 
-    def __init__(self, ground: Ground, side: int, seed: int, most_pixels: int = 0) -> None:
+    def __init__(self, ground: Ground, side: int, seed: int, most_pixels: int) -> None:
         self.side = side
         together = defaultdict(list)
         for site in ground.sites:
@@ -71,8 +70,12 @@ class ValidationWindows(Dataset[Window]):
                 together[site, top // unit, left // unit].append((site, top, left))
         groups = list(together.values())
         order = np.random.default_rng(seed).permutation(len(groups))
-        fits = np.cumsum([len(groups[index]) for index in order]) <= max(MOST_VALIDATION_PIXELS, most_pixels) // side**2
+        sizes = np.array([len(groups[index]) for index in order])
+        fits = (np.cumsum(sizes) - sizes) * side**2 < most_pixels
         self.tiles = [tile for index in sorted(order[fits]) for tile in groups[index]]
+        # About how many labels they hold.
+        labels = sum(site.held_out_pixels for site in ground.sites)
+        self.pixels = math.ceil(labels * sizes[fits].sum() / max(sizes.sum(), 1))
 
     def __len__(self) -> int:
         return len(self.tiles)
@@ -89,8 +92,8 @@ class ValidationWindows(Dataset[Window]):
 
 @dataclass(frozen=True)
 class Batcher:
-    modalities: dict[str, Modality]
+    config: ModelConfig
 
     def __call__(self, windows: list[Window]) -> tuple[Inputs, torch.Tensor]:
         samples, targets = zip(*windows, strict=True)
-        return prepare(samples, self.modalities), torch.from_numpy(np.stack(targets))
+        return prepare(samples, self.config), torch.from_numpy(np.stack(targets))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from terraflow.assessment.picture import draw_panels
+from terraflow.assessment.figures import draw_panels
 from terraflow.data.raster_file import open_raster
 from terraflow.datasets.simulated import CLASSES, COLOURS, simulate_farmland
 from terraflow.errors import UserError

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from terraflow.assessment.picture import draw_panels
+from terraflow.assessment.figures import draw_panels
 from terraflow.data.raster_file import open_raster
 from terraflow.datasets.rotations import CLASSES, COLOURS, PERMANENT, YEARS
 from terraflow.datasets.study import simulated_study

@@ -20,13 +20,14 @@ from terraflow.progress import note
 from terraflow.schema import Strict, validated
 from terraflow.settings import Config, SizeName, read_settings
 from terraflow.staging import remembered
-from terraflow.training.image import starting_weights
+from terraflow.training.start import starting_weights
 from terraflow.verbs.evaluate import evaluate
 from terraflow.verbs.predict import predict
 from terraflow.verbs.train import train
 
 # The paper's recipe, without our additions.
-PROTOCOL = {"jitter": 0, "dice_weight": 0, "token_share": 1, "seasonal_path": False, "most_steps_per_epoch": 10**9}
+PAPER = dict.fromkeys(("jitter", "dice_weight", "drop_dates", "drop_modalities", "shift_days"), 0)
+PROTOCOL = PAPER | {"detail_path": False, "use_all_labels": False, "token_share": 1, "most_steps_per_epoch": 10**9}
 QUICK = {"window": 32, "most_steps_per_epoch": 1}
 QUICK_SCENES = 4
 DATE_COUNTS = (1, 2, 3, 5, 7, 12, 16, 24, 32)

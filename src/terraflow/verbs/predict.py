@@ -14,13 +14,13 @@ from terraflow.data.zones import by_zone, within
 from terraflow.errors import UserError, listing
 from terraflow.mapping.engine import Engine
 from terraflow.mapping.image import ImageMap, plan_map
+from terraflow.mapping.job import YearlyJob
 from terraflow.mapping.journal import forget
 from terraflow.mapping.making import Mapper
 from terraflow.mapping.pixel.engine import PixelEngine
-from terraflow.mapping.pixel.job import PixelJob
-from terraflow.mapping.pixel.scenes import YearlyMaps, plan_maps
 from terraflow.mapping.products import map_paths
 from terraflow.mapping.workers import here, workers_for
+from terraflow.mapping.yearly import YearlyMaps, plan_maps
 from terraflow.models.folder import Model, PixelModel, load_model
 from terraflow.progress import note
 from terraflow.schema import AnyPath, Strict, validated
@@ -90,7 +90,9 @@ def predict(
         made = _answer_table(loaded, table, selection, settings, history, mask, target, probabilities)
     else:
         if isinstance(loaded, Model):
-            refuse_options("an image model", history=as_history(history), mask=mask, legacy=settings.legacy)
+            refuse_options("an image model", mask=mask, legacy=settings.legacy)
+            if not loaded.config.yearly:
+                refuse_options("a model that learned without years", history=as_history(history))
             selection = replace(selection, dates=loaded.config.dates, shuffle_dates=loaded.config.shuffle_dates)
         scenes, paths = _scenes_and_paths(open_scenes(origins, selection), area, target)
         shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
@@ -131,8 +133,11 @@ def _plans(
     pairs = zip(scenes, paths, strict=True)
     if isinstance(model, Model):
         engine = Engine(model, exact=settings.precision == "float32")
-        return [plan_map(engine, *pair) for pair in pairs]
-    job = _pixel_job(model, settings, history, mask, sum(scene.grid.height * scene.grid.width for scene in scenes))
+        if not model.config.yearly:
+            return [plan_map(engine, *pair) for pair in pairs]
+        job = YearlyJob(engine, settings, as_history(history), None, None)
+    else:
+        job = _pixel_job(model, settings, history, mask, sum(scene.grid.height * scene.grid.width for scene in scenes))
     return [plan_maps(job, *pair) for pair in pairs]
 
 
@@ -172,7 +177,7 @@ def _answer_table(
 
 def _pixel_job(
     model: PixelModel, settings: Settings, history: Any, mask: AnyPath | None, pixels: int, has_column: bool = False
-) -> PixelJob:
+) -> YearlyJob:
     """The mask is treated as in training, unless the config says otherwise."""
     trained = model.config.mask
     treated = (trained or MaskSettings()).model_copy(update=settings.mask.model_dump(exclude_unset=True))
@@ -181,7 +186,7 @@ def _pixel_job(
             "The model learned with a mask, and none is given: it will put a crop on ground that the mask would cover."
         )
     engine = PixelEngine(model, settings.precision == "float32", treated if mask or has_column else None, pixels)
-    return PixelJob(engine, settings, as_history(history), as_mask(mask, treated.codes), treated.codes)
+    return YearlyJob(engine, settings, as_history(history), as_mask(mask, treated.codes), treated.codes)
 
 
 def _open_parcels(source: Any, scenes: Sequence[Scene]) -> Any:

@@ -17,8 +17,9 @@ from terraflow.errors import UserError, listing
 from terraflow.models.folder import require_room_for_model
 from terraflow.schema import AnyPath, Strict, validated
 from terraflow.settings import Config, SizeName, TaskName, read_settings
-from terraflow.training.image import ImageJob, train_image_model
-from terraflow.training.pixel.samples import Job, TrainingSamples
+from terraflow.training.image import train_image_model
+from terraflow.training.job import ImageJob, Job
+from terraflow.training.pixel.samples import TrainingSamples
 from terraflow.verbs.arguments import (
     Data,
     Day,
@@ -34,7 +35,7 @@ from terraflow.verbs.arguments import (
 )
 
 # Settings that would change what a run means, were they ignored.
-FOR_IMAGES = {"dates", "shuffle_dates", "relative_dem", "trials", "validation"}
+FOR_IMAGES = {"dates", "shuffle_dates", "relative_dem", "trials", "validation", "folds"}
 
 
 class _Options(Strict):
@@ -65,7 +66,7 @@ def train(
     """Train a model on labelled scenes or a table, and return its folder. After a kill, the same call resumes.
 
     `model` is `pixel` or a size. Left out, it is pixel for a table, and else the size of `init` or tiny. `history` is
-    `own`, `none` or earlier maps; left out, a pixel model whose labels span several years makes its own.
+    `own`, `none` or earlier maps; left out, a model whose labels span several years makes its own.
     """
     options = validated(_Options, {"task": task, "model": model, "epochs": epochs, "seed": seed}, "train")
     settings, origins, out = read_settings(config), origins_of(data), Path(out)
@@ -79,9 +80,19 @@ def train(
     table, reader = only_table(origins), LabelReader(label_column, settings, measures=task == "regress")
 
     if options.model != "pixel" and (options.model or table is None):
-        refuse_options("an image model", history=as_history(history), mask=mask)
+        refuse_options("an image model", mask=mask)
         scenes = open_scenes(origins, replace(selection, dates=settings.dates, shuffle_dates=settings.shuffle_dates))
-        image_job = ImageJob(settings, options.task, init, options.model, options.epochs, options.seed)
+        image_job = ImageJob(
+            settings,
+            task == "regress",
+            as_history(history),
+            None,
+            options.seed,
+            options.task,
+            init,
+            options.model,
+            options.epochs,
+        )
         train_image_model(scenes, reader.for_scenes(labels, scenes), out, image_job)
         return out
 

@@ -7,8 +7,8 @@ import numpy as np
 from terraflow.mapping.engine import Portable
 from terraflow.models.deciding import Classes
 from terraflow.models.folder import PixelModel
+from terraflow.models.past import Chain, Past
 from terraflow.models.pixel.answers import BATCH, answers, path_scores, with_committees
-from terraflow.models.pixel.past import Chain, Past
 from terraflow.models.pixel.series import PixelSeries
 from terraflow.models.precision import has_bfloat16
 from terraflow.settings import MaskSettings

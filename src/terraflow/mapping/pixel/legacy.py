@@ -12,9 +12,9 @@ from terraflow.data.raster_file import OUTPUT_TAG, YEAR_TAG, open_raster
 from terraflow.data.years import yearly_path
 from terraflow.errors import UserError, listing
 from terraflow.mapping.pixel.rules import Rules
-from terraflow.mapping.pixel.scenes import YearlyMaps
 from terraflow.mapping.products import Product, planes_of, product_path, products, require_room_for_map
 from terraflow.mapping.writing import Piece, write_map
+from terraflow.mapping.yearly import YearlyMaps
 
 BLOCK, UNOBSERVED = 256, 65535
 UNCLASSIFIED = {"unclassified annual crop": 3100, "unclassified permanent crop": 3200}

@@ -10,8 +10,9 @@ from terraflow.data.season import first_day, years_without_labels
 from terraflow.data.tables.answers import TableArchive, positions_in, read_written, write_answers
 from terraflow.data.tables.samples import Samples
 from terraflow.errors import UserError, listing
-from terraflow.mapping.pixel.job import PixelJob
-from terraflow.models.pixel.past import Chain
+from terraflow.mapping.job import YearlyJob
+from terraflow.mapping.pixel.engine import PixelEngine
+from terraflow.models.past import Chain
 from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples
 from terraflow.models.suitability import check_table
 from terraflow.progress import note, progress_bar
@@ -19,7 +20,8 @@ from terraflow.progress import note, progress_bar
 SAMPLES_AT_ONCE = 2**16
 
 
-def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool) -> None:
+def answer_table(job: YearlyJob, samples: Samples, out: Path, probabilities: bool) -> None:
+    assert isinstance(job.engine, PixelEngine)
     engine, config, frame = job.engine, job.engine.config, samples.frame
     years = frame["year"].to_numpy() if config.yearly else _years_without_labels(job, samples)
     cautions = check_table(samples.table, config)
@@ -68,12 +70,12 @@ def answer_table(job: PixelJob, samples: Samples, out: Path, probabilities: bool
     write_answers(table if earlier is None else _joined(earlier, table), out)
 
 
-def _years_without_labels(job: PixelJob, samples: Samples) -> np.ndarray:
+def _years_without_labels(job: YearlyJob, samples: Samples) -> np.ndarray:
     first, last = (samples.frame[name].to_numpy(np.int64) * samples.observed for name in ("first", "last"))
-    return years_without_labels(job.engine.config.season, first, last, samples.table.path)
+    return years_without_labels(job.season, first, last, samples.table.path)
 
 
-def _report(job: PixelJob, samples: Samples, years: np.ndarray, answered: np.ndarray, cautions: list[str]) -> None:
+def _report(job: YearlyJob, samples: Samples, years: np.ndarray, answered: np.ndarray, cautions: list[str]) -> None:
     for year in np.unique(years[samples.observed]).tolist():
         own = samples.frame[samples.observed & (years == year)]
         first, last = first_day(own["first"].min()), first_day(own["last"].max() + 1)

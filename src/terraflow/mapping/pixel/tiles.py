@@ -1,17 +1,15 @@
 """A pixel model's tiles, for one season."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from terraflow.data.archive import Archive
 from terraflow.data.external_mask import ExternalMask
 from terraflow.data.scene import Scene
 from terraflow.mapping.pixel.engine import PixelEngine
 from terraflow.mapping.tiles import Index, Sums, Tiles
-from terraflow.models.pixel.past import Past, PastReader
+from terraflow.models.past import Past, PastLayer
 from terraflow.models.pixel.series import PixelSeries
 
 TILE_BYTES = 128 * 2**20
@@ -25,17 +23,9 @@ class PixelTiles(Tiles):
     """`scene` is cut down to the season, and `grid` is that of all seasons."""
 
     def __init__(
-        self,
-        engine: PixelEngine,
-        scene: Scene,
-        grid: GeoBox,
-        year: int,
-        reader: PastReader,
-        archives: Sequence[Archive],
-        mask: ExternalMask | None,
+        self, engine: PixelEngine, scene: Scene, grid: GeoBox, past: PastLayer, mask: ExternalMask | None
     ) -> None:
-        self.engine, self.scene, self.grid, self.year = engine, scene, grid, year
-        self.reader, self.archives, self.mask = reader, archives, mask
+        self.engine, self.scene, self.grid, self.past, self.mask, self.year = engine, scene, grid, past, mask, past.year
         config, self.planes = engine.config, 1 + max(len(engine.classes.codes), 1)
         binned = 4 * config.season.steps * sum(map(len, config.bands.values()))
         self.bytes_per_pixel = scene.bytes_per_pixel(config.bands) + binned + 16 * len(config.classes)
@@ -54,7 +44,7 @@ class PixelTiles(Tiles):
             return masked, None
         series = PixelSeries(config.modalities, config.season, len(pixels))
         series.add_pixels(self.scene.read(window, config.bands), pixels, self.year)
-        return masked, (pixels, series, self.reader.read(self.archives, window, self.year)[pixels])
+        return masked, (pixels, series, self.past.reader.read(self.past.archives, window, self.year)[pixels])
 
     def compute(self, index: Index, content: Content) -> Sums:
         masked, unmasked = content
@@ -66,16 +56,5 @@ class PixelTiles(Tiles):
         return np.vstack([~np.isnan(result[:1]), np.nan_to_num(result)]).reshape(-1, *self.grid_of(index).shape.yx)
 
     def version(self) -> object:
-        """Something that changes when the map would."""
-        years = range(self.year - self.reader.depth, self.year)
-        history = [archive.version(year) for archive in self.archives for year in years]
-        masks = self.mask and [self.mask.version(year) for year in (*years, self.year)]
-        return (
-            self.engine.version,
-            self.scene.version(),
-            tuple(self.grid.affine),
-            self.grid.shape,
-            history,
-            masks,
-            self.reader.renamed,
-        )
+        years = range(self.year - self.past.reader.depth, self.year + 1)
+        return super().version(), self.past.version(), self.mask and [self.mask.version(year) for year in years]

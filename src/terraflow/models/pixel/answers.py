@@ -7,8 +7,8 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
+from terraflow.models.past import Chain, Past
 from terraflow.models.pixel.config import Calibration, PixelConfig
-from terraflow.models.pixel.past import Chain, Past
 from terraflow.models.pixel.series import PixelSeries, pixel_inputs
 from terraflow.nn.packing import encode_packed
 from terraflow.nn.pixel import PixelEnsemble, PixelInputs

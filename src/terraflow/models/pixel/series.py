@@ -11,8 +11,8 @@ from torch import Tensor
 from terraflow.data.observations import Sample
 from terraflow.data.season import Season, dekads
 from terraflow.models.config import Modality
+from terraflow.models.past import Past
 from terraflow.models.pixel.indices import with_indices
-from terraflow.models.pixel.past import Past
 from terraflow.nn.pixel import PixelInputs
 from terraflow.nn.steps import observed_steps
 

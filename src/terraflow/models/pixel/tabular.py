@@ -9,7 +9,7 @@ from terraflow.data.external_mask import ExternalMask
 from terraflow.data.season import Season
 from terraflow.data.tables.samples import Samples
 from terraflow.models.config import Modality
-from terraflow.models.pixel.past import Past, PastReader
+from terraflow.models.past import Past, PastReader
 from terraflow.models.pixel.series import PixelSeries
 
 

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from terraflow.data.sensors import kind_of
-from terraflow.models.pixel.past import Past
-from terraflow.nn.history import NO_DATA
+from terraflow.models.past import Past
+from terraflow.nn.history import NO_DATA, forgotten_years
 from terraflow.training.pixel.plan import PixelPlan
 
 MOST_STEPS_DROPPED = 0.4
 SOURCES_DROPPED, SEASONS_CUT = 0.1, 0.2
-HISTORIES_CUT, YEARS_DROPPED = 0.2, 0.05
 
 
 def disturbed(batch: Mapping[str, Tensor], plan: PixelPlan) -> dict[str, Tensor]:
@@ -34,7 +33,4 @@ def disturbed(batch: Mapping[str, Tensor], plan: PixelPlan) -> dict[str, Tensor]
 
 
 def shortened(past: Past) -> Past:
-    samples, years = past.tokens.shape
-    kept = torch.where(torch.rand(samples, 1) < HISTORIES_CUT, torch.randint(years, (samples, 1)), years)
-    gone = (torch.arange(years) >= kept) | (torch.rand(samples, years) < YEARS_DROPPED)
-    return Past(np.where(gone.numpy(), NO_DATA, past.tokens), past.confidence)
+    return Past(np.where(forgotten_years(*past.tokens.shape).numpy(), NO_DATA, past.tokens), past.confidence)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +11,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from terraflow.data.grid import blocks, overlap, part
-from terraflow.data.labels.base import Labels
 from terraflow.data.labels.raster import RasterLabels
 from terraflow.data.limits import require_within_limit
-
-YearlyLabels = Mapping[int | None, Labels]
+from terraflow.training.seasons import YearlyLabels
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,9 @@ from datetime import timedelta
 from statistics import median_low
 
 import numpy as np
-from odc.geo.crs import CRS
 
-from terraflow.data.archive import Archive, MapArchive
 from terraflow.data.colours import class_colours
-from terraflow.data.grid import at_pixel_size, pixel_size
+from terraflow.data.grid import at_pixel_size, longitudes_and_latitudes, pixel_size
 from terraflow.data.labels.base import joined
 from terraflow.data.layout import layout_of
 from terraflow.data.observations import DAY_ZERO
@@ -19,12 +17,14 @@ from terraflow.data.season import Season, dekads, opening_of, season_around
 from terraflow.errors import UserError, listing
 from terraflow.models.config import Modality
 from terraflow.models.deciding import Classes
-from terraflow.models.pixel.past import Past
+from terraflow.models.past import Past
 from terraflow.models.pixel.series import PixelSeries
-from terraflow.progress import note, progress_bar
+from terraflow.progress import progress_bar
 from terraflow.training.ground import require_overlap
-from terraflow.training.pixel.drawing import Drawn, YearlyLabels, draw_pixels
-from terraflow.training.pixel.samples import Job, TrainingSamples, classes_among, described
+from terraflow.training.job import Job
+from terraflow.training.pixel.drawing import Drawn, draw_pixels
+from terraflow.training.pixel.samples import TrainingSamples, classes_among, described
+from terraflow.training.seasons import YearlyLabels, seasons_by_year
 
 BLOCK_BYTES = 256 * 2**20
 LARGEST_BLOCK = 256
@@ -47,7 +47,7 @@ def samples_from_scenes(scenes: Sequence[Scene], labels: Sequence[YearlyLabels],
     if undated := [scene.path for scene in scenes if not scene.dates]:
         raise UserError(f"{listing(undated, 3)} has no dated imagery, which the pixel model needs. Use --model tiny.")
     yearly = any(year for own in labels for year in own)
-    season, seasons = (_seasons_by_year if yearly else _one_season_each)(scenes, labels, job)
+    season, seasons = (seasons_by_year if yearly else _one_season_each)(scenes, labels, job)
     metres = median_low(pixel_size(scene.grid) for scene in scenes)
     grids = [at_pixel_size(scene.grid, metres) for scene in scenes]
     heaviest = [max((each.bytes_per_pixel(bands) for each in own.values()), default=1) for own in seasons]
@@ -69,7 +69,7 @@ def samples_from_scenes(scenes: Sequence[Scene], labels: Sequence[YearlyLabels],
     reader = job.past_reader(classes, np.unique(years).tolist())
     series = PixelSeries(_measured(visits, bands, static, job.seed), season, len(years))
     given, masked = Past.blank(len(years), reader.depth), np.zeros(len(years), bool)
-    archives = [_history_of(scene, job) for scene in scenes]
+    archives = [job.given_history(scene) for scene in scenes]
     with progress_bar() as bar:
         for (block, year, scene), rows in bar.track(_with_rows(visits), len(visits), description="Reading"):
             series.add_pixels(scene.read(block.window, bands), block.pixels, year, rows.start)
@@ -97,34 +97,6 @@ def samples_from_scenes(scenes: Sequence[Scene], labels: Sequence[YearlyLabels],
     )
 
 
-def _seasons_by_year(
-    scenes: Sequence[Scene], labels: Sequence[YearlyLabels], job: Job
-) -> tuple[Season, list[dict[int, Scene]]]:
-    """Each scene's labelled years and, where they are to be predicted as history, the years before."""
-    whole = Season.from_day(job.settings.season_start)
-    labelled = {year for own in labels for year in own if year}
-    reach = job.settings.history.years if job.makes_history(labelled) else 0
-    found, steps, lacking = [], [], set[int]()
-    for scene, own in zip(scenes, labels, strict=True):
-        years, own_years = whole.years_of(times := dekads(scene.dates)), [year for year in own if year]
-        wanted = np.isin(years, [year - back for year in own_years for back in range(reach + 1)])
-        found.append(sorted(set(years[wanted].tolist())))
-        steps.append(np.stack([times[wanted], years[wanted]]))
-        lacking |= set(own_years) - set(found[-1])
-    if not any(year in own for own, years in zip(labels, found, strict=True) for year in years):
-        raise UserError(
-            f"The labels are of {listing(sorted(labelled))}, and the imagery is from {scenes[0].dates[0]} to "
-            f"{scenes[0].dates[-1]}. Check the years, the period and `season_start`."
-        )
-    if lacking := lacking - {year for own in found for year in own}:
-        note(f"Left out, for lack of imagery: labels of {listing(sorted(lacking))}")
-    times, years = np.concatenate(steps, axis=1)
-    season = season_around(times, times, years, scenes[0].path)
-    return season, [
-        {year: scene.during(*season.period(year)) for year in own} for scene, own in zip(scenes, found, strict=True)
-    ]
-
-
 def _one_season_each(
     scenes: Sequence[Scene], _: Sequence[YearlyLabels], job: Job
 ) -> tuple[Season, list[dict[int, Scene]]]:
@@ -134,12 +106,6 @@ def _one_season_each(
     return season_around(first, last, years, scenes[0].path), [
         {year: scene} for year, scene in zip(years.tolist(), scenes, strict=True)
     ]
-
-
-def _history_of(scene: Scene, job: Job) -> list[Archive]:
-    if isinstance(job.history, MapArchive):
-        return [job.history.around(scene.grid, scene.name)]
-    return [job.history] if isinstance(job.history, Archive) else []
 
 
 def _with_rows(visits: Sequence[Visit]) -> Iterator[tuple[Visit, slice]]:
@@ -171,7 +137,5 @@ def _measured(visits: Sequence[Visit], bands: Bands, static: set[str], seed: int
 
 
 def _coordinates(block: Drawn) -> np.ndarray:
-    assert block.window.crs
     rows, columns = np.divmod(block.pixels, block.window.width)
-    ground = block.window.affine @ (columns + 0.5, rows + 0.5)
-    return np.column_stack(block.window.crs.transformer_to_crs(CRS("EPSG:4326"))(*ground))
+    return longitudes_and_latitudes(block.window, rows + 0.5, columns + 0.5)

@@ -15,7 +15,8 @@ from terraflow.data.tables.table import Table
 from terraflow.errors import UserError
 from terraflow.models.deciding import Classes
 from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples
-from terraflow.training.pixel.samples import Job, TrainingSamples, classes_among, described
+from terraflow.training.job import Job
+from terraflow.training.pixel.samples import TrainingSamples, classes_among, described
 
 LONGEST_YEARLY_SEASON = 54
 

@@ -9,8 +9,8 @@ from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.nn import functional
 
+from terraflow.models.past import Chain
 from terraflow.models.pixel.config import PixelConfig
-from terraflow.models.pixel.past import Chain
 from terraflow.models.pixel.series import PixelSeries, pixel_inputs
 from terraflow.nn.losses import focal_loss
 from terraflow.nn.pixel import LINEAR_GAIN, PixelEnsemble, PixelNetwork
@@ -54,9 +54,20 @@ class PixelLearner(Learner):
         super().__init__(plan.epochs, plan.steps_per_epoch, plan.seed)
         self.network, self.plan, self.untrained = network, plan, config.history.untrained if config.history else ()
         self.samplers, self.series, self.past, self.targets = samplers, series, past, targets
+        self.losses: list[float] = []
 
     def summary(self) -> str:
-        return f"loss {self.epoch_loss():.3f}"
+        return f"loss {self.losses[-1]:.3f}"
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx + 1 == self.steps_per_epoch:
+            self.losses.append(self.epoch_loss())
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["losses"] = self.losses
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.losses = checkpoint["losses"]
 
     def training_step(self, *_: Any) -> Tensor:
         members = cast(Sequence[PixelNetwork], self.network.members)

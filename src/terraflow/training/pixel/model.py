@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from terraflow.assessment.report import training_report
-from terraflow.assessment.tally import ClassTally, ValueTally
 from terraflow.errors import listing
 from terraflow.fingerprint import fingerprint
-from terraflow.models.deciding import Classes
 from terraflow.models.folder import save_model
 from terraflow.progress import note
+from terraflow.training.job import Job
+from terraflow.training.pixel.examining import examined
 from terraflow.training.pixel.rounds import Rounds
-from terraflow.training.pixel.samples import Job, TrainingSamples
+from terraflow.training.pixel.samples import TrainingSamples
 from terraflow.training.resuming import checkpoint_for
 
 
@@ -31,24 +30,13 @@ def train_pixel_model(samples: TrainingSamples, job: Job, epochs: int | None, ou
     with checkpoint_for(out, fingerprint(rounds.version())) as checkpoint:
         fitted = rounds.fit(checkpoint)
         config = fitted.config
-        tally: ClassTally | ValueTally
-        if job.regress:
-            tally, truth, mapped = ValueTally(), samples.targets[fitted.validated], fitted.answers[0]
-        else:
-            codes, (positions, _) = (
-                np.array(config.classes, float),
-                Classes.of(config, config.calibration.favour).decide(fitted.answers),
-            )
-            tally = ClassTally(config.legend, job.settings.no_crop)
-            truth, mapped = codes[rounds.targets.values[fitted.validated]], codes[positions]
-        tally.add({None: (truth, mapped)})
-        scores = tally.scores()
         facts |= {
             "history": f"{config.history.years} years, " + ("its own" if rounds.own else "given")
             if config.history
             else "none",
             "validation": f"{len(fitted.held_out)} of {len(np.unique(rounds.folds))} folds of whole places",
         }
-        save_model(out, config, fitted.network, training_report(scores, facts | asdict(rounds.plan), []))
+        scores, report = examined(rounds, fitted, facts | asdict(rounds.plan))
+        save_model(out, config, fitted.network, report)
     headline = "RMSE {rmse:.4g}" if job.regress else "mean F1 {mean_f1:.3f}, mIoU {miou:.3f}"
     note(f"On {facts['validation']}: {headline.format(**scores)}.")

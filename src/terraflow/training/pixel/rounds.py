@@ -10,20 +10,19 @@ from typing import cast
 import numpy as np
 import torch
 
-from terraflow.errors import UserError
 from terraflow.models.deciding import Classes
+from terraflow.models.past import Chain
 from terraflow.models.pixel.answers import answers, path_scores
-from terraflow.models.pixel.config import History, PixelConfig, build_ensemble
-from terraflow.models.pixel.past import Chain
+from terraflow.models.pixel.config import PixelConfig, build_ensemble
 from terraflow.models.precision import best_device
-from terraflow.nn.history import FIRST_CLASS, MASKED, NO_DATA
 from terraflow.nn.pixel import PixelEnsemble, PixelInputs
 from terraflow.progress import note
+from terraflow.training.job import Job
 from terraflow.training.pixel.calibrating import calibrate_classes, calibrate_values
 from terraflow.training.pixel.folds import assign_folds
 from terraflow.training.pixel.learner import PixelLearner, Sampler
 from terraflow.training.pixel.plan import PixelPlan, make_plan
-from terraflow.training.pixel.samples import Job, TrainingSamples
+from terraflow.training.pixel.samples import TrainingSamples
 from terraflow.training.pixel.targets import targets_of
 from terraflow.training.trainer import run
 
@@ -37,6 +36,7 @@ class Fitted:
     held_out: Sequence[np.ndarray]  # the folds that each member never saw
     validated: np.ndarray  # samples, and the answers for them of the members that never saw them
     answers: np.ndarray
+    losses: list[float]
 
 
 class Rounds:
@@ -47,15 +47,9 @@ class Rounds:
         self.folds = assign_folds(samples, self.targets.strata, job.settings.pixel.folds, job.seed)
         self.masked = np.zeros_like(self.labelled) if samples.masked is None else samples.masked
         self.own = samples.yearly and job.makes_history(np.unique(samples.years[self.labelled]))
-        if job.history and (job.regress or not samples.yearly):
-            raise UserError("History needs classes, and labels with years: a `year` column, or a raster for each year.")
+        job.require_years(samples.yearly)
         if (self.own or job.history) and not self._has_history():
-            cause = "No labelled place has a history: there is nothing of it from a year before its label"
-            if job.history:
-                raise UserError(f"{cause}. Check the ids, the years and the history's area, or use --history none.")
-            note(
-                f"{cause}, so the model learns without. For history, a place keeps its id or its scene over the years."
-            )
+            job.go_without_history()
             self.own = False
 
     def _has_history(self) -> bool:
@@ -124,7 +118,7 @@ class Rounds:
         else:
             calibration = calibrate_classes(scores, targets.values[validated], targets.prior, linear)
         config = config.model_copy(update={"calibration": calibration})
-        return Fitted(config, network.cpu(), held_out, validated, answers(scores, calibration))
+        return Fitted(config, network.cpu(), held_out, validated, answers(scores, calibration), learner.losses)
 
     def _scores(
         self,
@@ -156,29 +150,14 @@ class Rounds:
                 chain.record(part, *classes.decide(answers(scores, config.calibration)))
         return chain
 
-    @property
-    def _unread(self) -> list[int]:
-        return [] if self.job.settings.mask.in_history else [MASKED]
-
     def _config(self, members: int, chain: Chain) -> PixelConfig:
-        samples, settings, history = self.samples, self.job.settings, None
+        samples, settings = self.samples, self.job.settings
         labelled = np.flatnonzero(self.labelled)
         seen = {
             int(token)
             for part in np.array_split(labelled, 1 + len(labelled) // MOST_VALIDATED)
             for token in np.unique(chain[part].tokens)
         }
-        if seen - {NO_DATA}:
-            history = History(
-                years=samples.reader.depth,
-                classes=tuple(samples.reader.classes),
-                untrained=tuple(
-                    sorted({*range(MASKED, FIRST_CLASS + len(samples.reader.classes))} - seen | {*self._unread})
-                ),
-                renamed=settings.history.classes,
-                encoding=settings.history.encoding,
-                confidence=settings.history.confidence,
-            )
         return PixelConfig(
             task="regress" if self.job.regress else "classify",
             size=self.plan.size,
@@ -190,7 +169,7 @@ class Rounds:
             classes=samples.classes.codes,
             legend=samples.classes.legend,
             colours=samples.classes.colours,
-            history=history,
+            history=self.job.history_of(samples.reader, seen),
             mask=None if samples.masked is None else settings.mask,
         )
 

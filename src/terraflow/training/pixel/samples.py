@@ -1,38 +1,16 @@
 """What the pixel model learns from, whether it came from a table or from scenes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from terraflow.data.archive import Archive
-from terraflow.data.external_mask import ExternalMask
 from terraflow.errors import UserError
 from terraflow.models.config import Modality
 from terraflow.models.deciding import Classes
 from terraflow.models.describing import describe_modality
-from terraflow.models.pixel.past import Past, PastReader
+from terraflow.models.past import Past, PastReader
 from terraflow.models.pixel.series import PixelSeries
-from terraflow.settings import Settings
-
-
-@dataclass(frozen=True)
-class Job:
-    settings: Settings
-    regress: bool
-    history: Archive | bool | None  # True for the model's own; None leaves that to the labels
-    mask: ExternalMask | None
-    seed: int
-
-    def makes_history(self, labelled_years: Collection[object]) -> bool:
-        return self.history is True or (self.history is None and len(labelled_years) > 1 and not self.regress)
-
-    def past_reader(self, classes: Classes, years: Sequence[int]) -> PastReader:
-        """It reaches as far back as training has something to show."""
-        archive = self.history if isinstance(self.history, Archive) else None
-        names = dict.fromkeys([*classes.names, *(archive.own_classes if archive else ())])
-        depth = min(max(max(years) - min(archive.years if archive else years), 1), self.settings.history.years)
-        return PastReader(list(names), self.settings.history.classes, depth, self.mask)
 
 
 @dataclass

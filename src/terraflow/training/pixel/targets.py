@@ -6,7 +6,8 @@ import numpy as np
 
 from terraflow.errors import UserError, listing
 from terraflow.progress import note
-from terraflow.training.pixel.samples import Job, TrainingSamples
+from terraflow.training.job import Job
+from terraflow.training.pixel.samples import TrainingSamples
 
 
 @dataclass(frozen=True)

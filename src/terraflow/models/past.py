@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
 from terraflow.data.archive import CROP_TYPES, MASK_CODES, MASKED, Archive, Entries
 from terraflow.data.external_mask import ExternalMask
+from terraflow.data.observations import Observations, Sample
 from terraflow.data.places import Places, count
 from terraflow.errors import UserError, listing
 from terraflow.nn import history as token
+from terraflow.nn.segmenter import HISTORY
 
 
 @dataclass(frozen=True)
@@ -102,3 +105,22 @@ class Chain:
             np.where(own, self._answers.tokens[earlier, 0], given.tokens),
             np.where(own, self._answers.confidence[earlier, 0], given.confidence),
         )
+
+
+@dataclass(frozen=True)
+class PastLayer:
+    """The history of a scene's year, as an image network reads it."""
+
+    reader: PastReader
+    archives: Sequence[Archive]
+    year: int
+
+    def read(self, grid: GeoBox) -> Sample:
+        past = self.reader.read(self.archives, grid, self.year)
+        values = np.array([past.tokens.T, past.confidence.T / 100], np.float32).swapaxes(0, 1)
+        values = values.reshape(-1, 2, *grid.shape.yx)
+        return {HISTORY: Observations(values, np.zeros_like(values[:, 0], bool), None, ("token", "confidence"))}
+
+    def version(self) -> object:
+        years = range(self.year - self.reader.depth, self.year)
+        return [archive.version(year) for archive in self.archives for year in years], self.reader.renamed

@@ -1,4 +1,4 @@
-"""What a prediction with the pixel model is given, beside its data."""
+"""What a prediction year after year is given, beside its data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from datetime import date
 
 from terraflow.data.archive import IN_SEASON, Archive
 from terraflow.data.external_mask import ExternalMask
-from terraflow.data.season import dekads
+from terraflow.data.season import Season, dekads
 from terraflow.errors import UserError
+from terraflow.mapping.engine import Engine
 from terraflow.mapping.pixel.engine import PixelEngine
-from terraflow.models.pixel.past import PastReader
+from terraflow.models.past import PastReader
 from terraflow.settings import Settings
 
 # Imagery may begin or end this many steps inside its season, and still be a whole one.
@@ -17,8 +18,8 @@ SLACK = 4
 
 
 @dataclass(frozen=True)
-class PixelJob:
-    engine: PixelEngine
+class YearlyJob:
+    engine: PixelEngine | Engine
     settings: Settings
     history: Archive | bool | None  # an archive comes before the model's own maps; False is no history at all
     mask: ExternalMask | None
@@ -29,6 +30,11 @@ class PixelJob:
             raise UserError(
                 "The model learned without history, and can't read one. Leave out --history, or train with it."
             )
+
+    @property
+    def season(self) -> Season:
+        assert self.engine.config.season
+        return self.engine.config.season
 
     @property
     def reads_history(self) -> bool:
@@ -45,7 +51,7 @@ class PixelJob:
 
     def seasons(self, days: Sequence[date], years: Sequence[int]) -> dict[int, list[str]]:
         """Of these years, those to map, each with the reasons to expect less of it."""
-        season, found = self.engine.config.season, {}
+        season, found = self.season, {}
         for year in years:
             steps = season.steps_of(dekads(days), year)
             if not (inside := [day for day, step in zip(days, steps, strict=True) if step >= 0]):

@@ -16,10 +16,14 @@ from terraflow.data.season import dekads, years_without_labels
 from terraflow.data.years import yearly_path, yearly_paths
 from terraflow.errors import UserError, listing
 from terraflow.fingerprint import fingerprint
+from terraflow.mapping.engine import Engine
+from terraflow.mapping.job import YearlyJob
 from terraflow.mapping.making import Mapper
-from terraflow.mapping.pixel.job import PixelJob
 from terraflow.mapping.pixel.tiles import PixelTiles
 from terraflow.mapping.products import KINDS, parcels_path, product_path, products, require_room_for_map
+from terraflow.mapping.tiles import Tiles
+from terraflow.mapping.windows import WindowTiles
+from terraflow.models.past import PastLayer
 from terraflow.models.suitability import check_scene
 from terraflow.progress import note
 
@@ -30,17 +34,19 @@ INPUTS_TAG = "TERRAFLOW_INPUTS"
 class YearlyMaps:
     """A scene's maps, checked and ready to be made."""
 
-    job: PixelJob
+    job: YearlyJob
     scene: Scene
     base: Path
     paths: dict[int, Path]
     cautions: dict[int, list[str]]
 
-    def tiles(self, year: int) -> PixelTiles:
+    def tiles(self, year: int) -> Tiles:
         job, config = self.job, self.job.engine.config
         grid = at_pixel_size(self.scene.grid, config.pixel_size) if config.pixel_size else self.scene.grid
-        season = self.scene.during(*config.season.period(year))
-        return PixelTiles(job.engine, season, grid, year, job.reader, self.archives(), job.mask)
+        season, past = self.scene.during(*job.season.period(year)), PastLayer(job.reader, self.archives(), year)
+        if isinstance(job.engine, Engine):
+            return WindowTiles(job.engine, season, grid, past if config.history else None)
+        return PixelTiles(job.engine, season, grid, past, job.mask)
 
     def make(self, mapper: Mapper, probabilities: bool) -> list[Path]:
         config = self.job.engine.config
@@ -75,11 +81,11 @@ class YearlyMaps:
         ]
 
 
-def plan_maps(job: PixelJob, scene: Scene, base: Path) -> YearlyMaps:
+def plan_maps(job: YearlyJob, scene: Scene, base: Path) -> YearlyMaps:
     config, days = job.engine.config, scene.dates
     cautions = dict(_seasons(job, scene))
     if not cautions:
-        start, end = config.season.period(days[-1].year if days else 2000)
+        start, end = job.season.period(days[-1].year if days else 2000)
         raise UserError(
             f"{scene.path} has no imagery in the model's season, which runs from {start:%d %B} to {end:%d %B}."
         )
@@ -102,17 +108,15 @@ def plan_maps(job: PixelJob, scene: Scene, base: Path) -> YearlyMaps:
     return maps
 
 
-def _seasons(job: PixelJob, scene: Scene) -> Iterator[tuple[int, list[str]]]:
+def _seasons(job: YearlyJob, scene: Scene) -> Iterator[tuple[int, list[str]]]:
     config, times = job.engine.config, dekads(scene.dates or np.zeros(0, "datetime64[D]"))
     check_scene(scene, config, whole_season=False)
     if config.yearly:
-        years = np.unique(
-            config.season.years_of(times[config.season.steps_of(times, config.season.years_of(times)) >= 0])
-        )
+        years = np.unique(job.season.years_of(times[job.season.steps_of(times, job.season.years_of(times)) >= 0]))
     else:
-        years = years_without_labels(config.season, times[:1], times[-1:], scene.path)
+        years = years_without_labels(job.season, times[:1], times[-1:], scene.path)
     for year, reasons in job.seasons(scene.dates, years.tolist()).items():
-        yield year, [*reasons, *check_scene(scene.during(*config.season.period(year)), config, whole_season=False)]
+        yield year, [*reasons, *check_scene(scene.during(*job.season.period(year)), config, whole_season=False)]
 
 
 def _report_history(maps: YearlyMaps) -> None:

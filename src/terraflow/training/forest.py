@@ -1,0 +1,44 @@
+"""The random forest that an image model is held against. It reads each pixel as the detail path does."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from terraflow.assessment.baseline import MOST_LEARNED, forest_answers
+from terraflow.data.labels.index import CELL
+from terraflow.models.preparation import Inputs
+from terraflow.nn.course import course, course_arguments
+from terraflow.training.fitting import batches
+from terraflow.training.ground import Ground
+from terraflow.training.held_out import HeldOut
+from terraflow.training.start import slots_of
+from terraflow.training.tasks import Task
+from terraflow.training.windows import TrainingWindows
+
+MOST_PIXELS_READ = 2**21
+
+
+class Forest:
+    def __init__(self, task: Task, ground: Ground) -> None:
+        self.task, self.ground, self.slots = task, ground, slots_of(ground, task.plan)
+
+    def features(self, inputs: Inputs) -> Tensor:
+        """By sample, feature, row and column."""
+        parts = [
+            course(*course_arguments(inputs, name, len(bands), self.slots[name]))[0].flatten(1, 2)
+            for name, bands in self.task.config.bands.items()
+        ]
+        return torch.unflatten(torch.cat(parts, dim=1), 2, (self.task.plan.window, -1))
+
+    def answers(self, held_out: HeldOut) -> np.ndarray:
+        """By pixel and output. `held_out` has the features as its one path."""
+        config, plan, parts = self.task.config, self.task.plan, []
+        area = CELL**2 * sum(len(site.training_cells) for site in self.ground.sites)
+        count = min(MOST_PIXELS_READ, 4 * area) // plan.window**2 + 8
+        for inputs, targets in batches(TrainingWindows(self.ground, plan.window, plan.seed), self.task, range(count)):
+            step = HeldOut.step(int((~targets.isnan()).sum()) * count // len(targets), MOST_LEARNED)
+            parts.append(HeldOut.of([self.features(inputs)], targets, step))
+        learned = HeldOut.joined(parts)
+        features, others = learned.paths[0].numpy(), held_out.paths[0].numpy()
+        found = forest_answers(features, learned.targets.numpy(), others, len(config.classes))
+        return found[:, [config.classes.index(config.risk.disaster)]] if config.risk else found
