@@ -18,24 +18,28 @@ from benchmarks.workload import CHANNELS, CLASSES, DATES
 from terraflow.models.config import ModelConfig
 from terraflow.models.folder import build_network, save_model
 from terraflow.models.terramind.checkpoint import MODALITIES
+from terraflow.training.start import MOST_SLOTS
 
 
-def generate_scene(folder, side):
+def generate_scene(folder, side, dates=DATES):
     random = np.random.default_rng(0)
     grid = {"width": side, "height": side, "crs": "EPSG:32633", "transform": Affine(10, 0, 5e5, 0, -10, 5e6)}
     for name, mean, spread, dtype in (("S2L2A", 2000, 300, "uint16"), ("S1GRD", -15, 3, "float32")):
         (folder / name).mkdir(parents=True)
-        for step in range(DATES):
-            path = folder / name / f"{date(2024, 3, 1) + timedelta(20 * step)}.tif"
+        for step in range(dates):
+            path = folder / name / f"{date(2024, 3, 1) + timedelta(240 * step // dates)}.tif"
             with rasterio.open(path, "w", count=CHANNELS[name], dtype=dtype, tiled=True, **grid) as file:
                 file.write(random.normal(mean, spread, (CHANNELS[name], side, side)).astype(dtype))
 
 
-def random_model(folder, size, window):
+def random_model(folder, size, window, dates=DATES):
+    """As `train` describes it by default, but for the weights."""
     modalities = {name: MODALITIES[name] for name in CHANNELS}
+    slots = tuple(np.linspace(60, 300, min(dates, MOST_SLOTS)))
     config = ModelConfig(
         size=size, fusion="early", concat_dates=None, window=window, pixel_size=10, modalities=modalities,
-        classes=range(CLASSES), colours={},
+        classes=range(CLASSES), colours={}, slots=dict.fromkeys(CHANNELS, slots), blend=(0.3, 0.3, 0.3),
+        quota={"S2L2A": 2, "S1GRD": 1},
     )  # fmt: skip
     save_model(folder, config, build_network(config), report="")
     return folder

@@ -13,9 +13,22 @@ if TYPE_CHECKING:
     from terraflow.verbs.inspect import inspect
     from terraflow.verbs.predict import predict
     from terraflow.verbs.pretrain import pretrain
+    from terraflow.verbs.sample import sample
     from terraflow.verbs.train import train
 
-__all__ = ["Encoder", "Series", "UserError", "benchmark", "demo", "evaluate", "inspect", "predict", "pretrain", "train"]
+__all__ = [
+    "Encoder",
+    "Series",
+    "UserError",
+    "benchmark",
+    "demo",
+    "evaluate",
+    "inspect",
+    "predict",
+    "pretrain",
+    "sample",
+    "train",
+]
 
 _HOMES = {"Encoder": "models.encoder", "Series": "nn.series", "UserError": "errors"}
 

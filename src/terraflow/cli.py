@@ -154,12 +154,34 @@ def evaluate(
     # An option takes one value, so the rest of `--labels test/*/labels.tif` arrives as arguments.
     more_labels: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
     label_column: LabelColumn = None,
+    areas: Annotated[bool, Option("--areas", help="Estimate each class's area. The labels are a sample.")] = False,
+    report: Annotated[str | None, Option(metavar="FILE.html", help="Or none.  [default: beside the map]")] = None,
+    imagery: Annotated[Path | None, Option(metavar="SCENE", help="To show in the report.")] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Score maps against labels: IoU and F1, RMSE, or F1 and Brier, pooled over pixels."""
-    scores = terraflow.evaluate(prediction, [*labels, *(more_labels or ())], label_column=label_column, config=config)
+    scores = terraflow.evaluate(
+        prediction,
+        [*labels, *(more_labels or ())],
+        label_column=label_column,
+        areas=areas,
+        report=report != "none" and (report or True),
+        imagery=imagery,
+        config=config,
+    )
     print(json.dumps(scores, indent=2) if as_json else "\n".join(score_lines(scores)))
+
+
+@app.command()
+def sample(
+    map: Annotated[Path, Argument(help="A class map, or a folder of maps that don't overlap.")],
+    size: Annotated[int, Option(help="How many points.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A new .gpkg, .geojson or .csv.")],
+    seed: int = 0,
+) -> None:
+    """Draw a stratified random sample to label, for `evaluate --areas`."""
+    print(terraflow.sample(map, size, out, seed=seed))
 
 
 @app.command()

@@ -41,6 +41,8 @@ def score_lines(scores: dict[str, Any]) -> Iterator[str]:
         yield from (f"{year}: {_headline(own)}" for year, own in years.items())
     if flips := {name: share for name, share in scores.get("flips", {}).items() if share is not None}:
         yield "Changes from year to year: " + ", ".join(f"{share:.1%} {name}" for name, share in flips.items())
+    if areas := scores.get("areas"):
+        yield from _area_lines(areas)
 
 
 def comparison_lines(results: dict[str, dict[str, Any]]) -> Iterator[str]:
@@ -83,6 +85,20 @@ def estimate_lines(maps: Sequence[dict[str, Any]]) -> Iterator[str]:
     yield from _table_lines(rows)
 
 
+def _area_lines(areas: dict[str, Any]) -> Iterator[str]:
+    def shown(interval: dict[str, float] | None, form: str = ".3f") -> str:
+        return f"{interval['estimate']:{form}} ± {interval['margin']:{form}}" if interval else ""
+
+    yield f"\nWeighted by area, with 95% intervals: accuracy {shown(areas['accuracy'])}"
+    rows = [["class", "mapped, ha", "estimated, ha", "user's accuracy", "producer's accuracy"]]
+    for entry in areas["classes"]:
+        accuracies = shown(entry["users_accuracy"]), shown(entry["producers_accuracy"])
+        rows.append([entry["name"], f"{entry['mapped_hectares']:,.1f}", shown(entry["hectares"], ",.1f"), *accuracies])
+    yield from _table_lines(rows)
+    if areas["caution"]:
+        yield "These are not from a known probability sample."
+
+
 def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -98,6 +114,7 @@ def _headline(scores: dict[str, Any]) -> str:
         "brier": "Brier",
         "skill": "skill",
         "base_rate": "base rate",
+        "calibration_error": "calibration error",
     }
     form = ".3f" if "classes" in scores else ".4g"
     parts = [f"{name} {scores[key]:{form}}" for key, name in names.items() if scores.get(key) is not None]

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
-from terraflow.assessment.tally import Piece
 from terraflow.data.formats import GEOTIFF
 from terraflow.data.grid import blocks, find_places, overlap, whereabouts
 from terraflow.data.labels.base import Labels, Legend, joined
@@ -75,7 +76,16 @@ def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> Pairs:
     return list(found.items())
 
 
-def pieces(pairs: Pairs, legend: Legend) -> Iterator[Piece]:
+class View(NamedTuple):
+    """A block of one map and of its labels."""
+
+    raster: Labels
+    grid: GeoBox
+    truth: np.ndarray
+    mapped: np.ndarray
+
+
+def views(pairs: Pairs, legend: Legend) -> Iterator[list[View]]:
     """The years of one scene come together."""
     series = defaultdict(list)
     for raster, files in pairs:
@@ -84,9 +94,14 @@ def pieces(pairs: Pairs, legend: Legend) -> Iterator[Piece]:
         for *_, block in blocks(grid, BLOCK) if any(labels for _, labels in years) else ():
             truths = [labels.read(block) if labels else np.full(block.shape.yx, np.nan) for _, labels in years]
             if not np.isnan(truths).all():
-                yield {
-                    raster.year: (truth, raster.read(block)) for (raster, _), truth in zip(years, truths, strict=True)
-                }
+                yield [
+                    View(raster, block, own, raster.read(block)) for (raster, _), own in zip(years, truths, strict=True)
+                ]
+
+
+def scene_of(raster: Labels) -> str:
+    """The zones of one scene overlap only where one of them has no data."""
+    return re.sub(r"\.utm\d\d", "", raster.path.name)
 
 
 def _name(file: Labels) -> str:
@@ -116,8 +131,7 @@ def _covering(candidates: Sequence[Labels], truth: Labels) -> list[Labels]:
             f"{listing((raster.path for raster in candidates), 3)} ({whereabouts(candidates[0].grid)}). "
             "Check the labels' CRS, and give only the labels of mapped scenes."
         )
-    # The zones of one scene overlap only where one of them has no data.
-    scenes = {re.sub(r"\.utm\d\d", "", raster.path.name) for raster in covering}
+    scenes = set(map(scene_of, covering))
     if len(scenes) > 1 and len(set(find_places([raster.grid for raster in covering]))) < len(scenes):
         raise UserError(
             f"{truth.path} fits several maps that overlap ({listing((raster.path for raster in covering), 3)}). "

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from terraflow.assessment.reliability import Reliability
 from terraflow.assessment.tally import Piece
 from terraflow.data.labels.base import Legend
 from terraflow.data.labels.classes import label_values
@@ -18,8 +19,8 @@ from terraflow.settings import Settings
 
 def table_piece(
     prediction: Path | pd.DataFrame, labels: Sequence[Path | pd.DataFrame], column: str | None, settings: Settings
-) -> tuple[Piece, Legend, bool]:
-    """Also the legend of text classes, and whether the answers are values."""
+) -> tuple[Piece, Legend, bool, Reliability]:
+    """Also the legend of text classes, whether the answers are values, and how well their confidence holds."""
     mapped, path = read_answers(prediction)
     frames, paths = zip(*(read_answers(source, column) for source in labels), strict=True)
     truth = pd.concat(frames, ignore_index=True).drop_duplicates()
@@ -56,4 +57,8 @@ def table_piece(
     def of(frame: pd.DataFrame, values: np.ndarray, year: int | None) -> np.ndarray:
         return np.asarray(np.append(values, np.nan)[positions_in(frame, ids.assign(year=year), keys_of(frame))])
 
-    return {year: (of(truth, truths, year), of(mapped, answers, year)) for year in years}, legend, measures
+    piece, reliability = {year: (of(truth, truths, year), of(mapped, answers, year)) for year in years}, Reliability()
+    for year, (true, answered) in piece.items() if "confidence" in mapped and mapped["confidence"].max() > 1 else ():
+        claimed = of(mapped, mapped["confidence"].to_numpy(float).clip(0, 100) / 100, year)
+        reliability.add(claimed[scored := ~np.isnan(true + answered + claimed)], (true == answered)[scored])
+    return piece, legend, measures, reliability

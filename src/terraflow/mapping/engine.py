@@ -54,6 +54,9 @@ class Engine(Portable):
                 network.backbone.transformer, self.model.checksum, self.bfloat16
             )
             network.decoder = _compiled(network.decoder, ((0,),) * 5, self.model.checksum, self.bfloat16)
+            if network.detail:
+                free = ((0, 1), (0, 1), (0, 2)) * len(self.config.modalities) + ((0,),)
+                network.detail = _compiled(network.detail, free, self.model.checksum, self.bfloat16)
         return network
 
     @torch.no_grad()

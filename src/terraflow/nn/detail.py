@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from terraflow.nn.batch_norm import BatchNorm
-from terraflow.nn.course import Slots, course, course_arguments
-from terraflow.nn.series import Series
+from terraflow.nn.course import Slots, course
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -55,8 +54,7 @@ class DetailPath(nn.Module):
     def __init__(self, channels: Mapping[str, int], slots: Mapping[str, Slots], extra: int, outputs: int) -> None:
         """`extra` is the width of other features, at half the resolution."""
         super().__init__()
-        self.layout = {name: (count, slots[name]) for name, count in channels.items()}
-        self.readers = nn.ModuleList(Reader(*each, len(channels)) for each in self.layout.values())
+        self.readers = nn.ModuleList(Reader(count, slots[name], len(channels)) for name, count in channels.items())
         self.extra = nn.Conv2d(extra, OWN + FINE, 1) if extra else None
         self.bias = nn.Parameter(torch.zeros(OWN + FINE))
         self.texture = nn.Conv2d(FINE, FINE, 3, padding=1)
@@ -67,16 +65,11 @@ class DetailPath(nn.Module):
         # One for this path, and one that sharpens the decoder's scores.
         self.fine_heads = nn.Linear(FINE, 2 * outputs)
 
-    def arguments(self, inputs: Mapping[str, Series]) -> list[Tensor]:
-        """Three for each modality."""
-        return [
-            tensor
-            for name, (channels, slots) in self.layout.items()
-            for tensor in course_arguments(inputs, name, channels, slots)
-        ]
-
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """From `arguments`, and then any extra features: the two answers, and the decoder's details and context."""
+        """The two answers, and the decoder's details and context.
+
+        It takes each modality's `course_arguments`, and then any extra features.
+        """
         courses = [course(*tensors[3 * number : 3 * number + 3]) for number in range(len(self.readers))]
         inputs = torch.cat([part.flatten(1, 2) for pair in courses for part in pair], dim=1).mT
         weights = torch.cat([reader(*pair) for reader, pair in zip(self.readers, courses, strict=True)], dim=2).mT

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from terraflow.nn.backbone import Backbone, Fusion
-from terraflow.nn.course import Slots
+from terraflow.nn.course import Slots, course_arguments
 from terraflow.nn.decoder import Decoder
 from terraflow.nn.detail import CONTEXT, DetailPath
 from terraflow.nn.history import HistoryEncoder
@@ -44,7 +44,10 @@ class Segmenter(nn.Module):
         self.pooling = Pooling(size.width, len(size.taps), latest)
         self.decoder: nn.Module = Decoder(self.pooling.width, size.decoder_widths, outputs, CONTEXT[0] if slots else 0)
         self.history = history
-        self.detail = DetailPath(channels, slots, history.width if history else 0, outputs) if slots else None
+        self.layout = [(name, count, slots[name]) for name, count in channels.items()] if slots else []
+        self.detail: nn.Module | None = (
+            DetailPath(channels, slots, history.width if history else 0, outputs) if slots else None
+        )
 
     def forward(
         self, inputs: Mapping[str, Series], selection: Selection | None = None, deep: bool = True
@@ -54,7 +57,8 @@ class Segmenter(nn.Module):
         if not self.detail:
             return [self._decoded(imagery, selection or Selection())]
         past = [self._past(inputs[HISTORY].values)] if self.history else []
-        own, local, details, context = self.detail(*self.detail.arguments(imagery), *past)
+        series = [tensor for layout in self.layout for tensor in course_arguments(imagery, *layout)]
+        own, local, details, context = self.detail(*series, *past)
         paths = [own.float(), local.float()]
         return [*paths, self._decoded(imagery, selection or Selection(), context) + details] if deep else paths
 

@@ -78,4 +78,4 @@ def _scores(study: Study, history: str, settings: dict[str, Any], quick: bool, s
             key: settings[key] for key in ("data", "table", "labels", "no_crop") if key in settings
         }
         predict(model, study.test, out := Path(name, study.out), mask=study.mask, config=reading)
-        return evaluate(out, study.truth, config=reading)
+        return evaluate(out, study.truth, report=False, config=reading)

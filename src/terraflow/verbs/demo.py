@@ -36,7 +36,7 @@ def demo(out: AnyPath = "terraflow-demo") -> dict[str, Any]:
     simulate_farmland(out)
     train(scene, training_labels.absolute(), model, init="none", epochs=EPOCHS)
     predict(model, scene, map_path)
-    scores = evaluate(map_path, test_labels)
+    scores = evaluate(map_path, test_labels, imagery=scene)
 
     image = open_raster(sorted((scene / "S2L2A").iterdir())[2])
     panels = {

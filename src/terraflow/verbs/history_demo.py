@@ -28,8 +28,8 @@ def compare_histories(root: Path, epochs: int | None, folds: int, seed: int = 0)
     results: dict[str, dict[str, Any]] = {}
     for title, name in maps.items():
         path = root / f"maps-{name}.tif"
-        results[title] = evaluate(path, root / "test") | {
-            part: evaluate(path, root / part) for part in ("converted", "year after")
+        results[title] = evaluate(path, root / "test", report=False) | {
+            part: evaluate(path, root / part, report=False) for part in ("converted", "year after")
         }
     truth = open_raster(root / f"test/{YEARS[-1]}.tif")
     panels = {

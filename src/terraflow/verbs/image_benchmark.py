@@ -145,7 +145,9 @@ class ImageBenchmark:
                 options: dict[str, Any] = {"model": self.model, "init": init, "epochs": epochs, "seed": seed}
                 train([*training, *validation], "labels.tif", folder, task=experiment.task, config=config, **options)
             predict(folder, test, folder / "maps", config={"precision": "float32" if self.quick else stated.precision})
-            scores = evaluate(folder / "maps", [scene / "labels.tif" for scene in test], config={"risk": risk})
+            scores = evaluate(
+                folder / "maps", [scene / "labels.tif" for scene in test], report=False, config={"risk": risk}
+            )
             chosen = json.loads((folder / CONFIG).read_bytes())["chosen"]
             shutil.rmtree(folder / "maps")
             return {
