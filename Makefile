@@ -26,7 +26,10 @@ bench: .venv/ready .venv-peer/ready
 
 accuracy: .venv/ready
 	$(BIN)/python -m benchmarks.accuracy
-	$(BIN)/python -m benchmarks.seams out/accuracy/floods-0/model
+	$(BIN)/python -m benchmarks.accuracy --network paper --seeds 0 --datasets floods --epochs 6
+	$(BIN)/python -m benchmarks.accuracy --network paper --seeds 0 --datasets slovenia crop_yield
+	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.seams out/accuracy/floods-default-0/model
 	$(BIN)/python -m benchmarks.crops
 	$(BIN)/python -m benchmarks.risk_and_values
 	$(BIN)/python -m benchmarks.ablations

@@ -63,17 +63,23 @@ class Acquisition:
                 values = with_nan(reading.stored(source.raster, list(wanted.values()), source.stack))
                 by_grid[source.raster.grid].append((Source(source.raster, wanted, conversion, source.stack), values))
         for group in by_grid.values() if zero_is_a_gap(self.modality) else ():
-            empty = np.all([~values.any(axis=0) for _, values in group], axis=0)
-            for _, values in group:
-                values[:, empty] = np.nan
+            if (empty := group[0][1][0] == 0).any():
+                empty &= np.all([(values == 0).all(axis=0) for _, values in group], axis=0)
+                for _, values in group:
+                    np.copyto(values, np.nan, where=empty)
         return list(by_grid.values())
 
     def read(self, reading: Reading, bands: Sequence[str], codes: bool) -> np.ndarray:
+        parts = [
+            (list(source.bands), reading.resampler(source.raster.grid)(source.conversion.apply(stored), codes))
+            for group in self.stored(reading, bands)
+            for source, stored in group
+        ]
+        if len(parts) == 1 and parts[0][0] == list(bands):
+            return parts[0][1]
         image = np.full((len(bands), *reading.grid.shape.yx), np.nan, np.float32)
-        for group in self.stored(reading, bands):
-            for source, stored in group:
-                values = reading.resampler(source.raster.grid)(source.conversion.apply(stored), codes)
-                image[[bands.index(band) for band in source.bands]] = values
+        for own, values in parts:
+            image[[bands.index(band) for band in own]] = values
         return image
 
 
@@ -173,7 +179,7 @@ class Layer:
 
     def read(self, reading: Reading, bands: tuple[str, ...]) -> Observations:
         """Acquisitions of one day merge, the first clear pixel winning."""
-        values = np.full((self.images, len(bands), *reading.grid.shape.yx), np.nan, np.float32)
+        values = np.empty((self.images, len(bands), *reading.grid.shape.yx), np.float32)
         valid = np.zeros((self.images, *reading.grid.shape.yx), bool)
 
         def fill(day: tuple[int, list[int]]) -> None:
@@ -183,9 +189,11 @@ class Layer:
                     continue
                 if (wanted := ~valid[step] & ~reading.hidden(acquisition.masks)).any():
                     image = acquisition.read(reading, bands, codes=self.kind == "classes")
-                    wanted &= ~np.isnan(image).any(axis=0)
-                    np.copyto(values[step], image, where=wanted)
+                    wanted &= ~np.isnan(image.max(axis=0))
+                    np.copyto(values[step], image, where=wanted if valid[step].any() else True)
                     valid[step] |= wanted
+            if not valid[step].all():
+                np.copyto(values[step], np.nan, where=~valid[step])
 
         map_all(fill, enumerate(self.by_day.values()), self.threads)
         days = None if self.static else np.array([(day - DAY_ZERO).days for day in self.dates])

@@ -69,11 +69,12 @@ class Raster(ABC):
 
 
 def with_nan(stored: np.ndarray, dtype: np.typing.DTypeLike = np.float32) -> np.ndarray:
-    raw, missing = np.ma.getdata(stored), np.ma.getmaskarray(stored)
-    if raw.dtype.kind == "f" and raw.itemsize > 2:
-        # Infinity, and the float type's lowest number, which many tools write for no data.
+    raw, missing = np.ma.getdata(stored), np.ma.getmask(stored)
+    # Infinity, and the float type's lowest number, which many tools write for no data.
+    if raw.dtype.kind == "f" and raw.itemsize > 2 and raw.size and not -1e30 < raw.min() <= raw.max() < 1e30:
         missing = missing | (np.abs(raw) > 1e30)
     with np.errstate(over="ignore"):
         values: np.ndarray = raw.astype(dtype)
-    values[missing] = np.nan
+    if missing.any():
+        values[missing] = np.nan
     return values

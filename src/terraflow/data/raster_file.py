@@ -34,6 +34,7 @@ class RasterFile(Raster):
     tags: dict[str, str]
     parts: tuple[Path, ...]  # the files that a VRT points to
     has_alpha: bool
+    has_gaps: bool  # a nodata value or a mask
     address: str  # GDAL's, which holds in any process
     # Taken while the file was open anyway, by shape; handed out once.
     glimpses: dict[tuple[int, int], np.ma.MaskedArray] = field(default_factory=dict)
@@ -47,9 +48,11 @@ class RasterFile(Raster):
     def fetch_from(
         self, file: Any, indexes: Sequence[int], window: Window | None, shape: tuple[int, int]
     ) -> np.ma.MaskedArray:
-        stored = file.read(list(indexes), window=window, out_shape=shape, masked=not self.has_alpha)
+        stored = file.read(list(indexes), window=window, out_shape=shape, masked=self.has_gaps)
         # GDAL calls any fourth byte band alpha, near infrared too. A real one is 0 under black.
-        return np.ma.array(stored, mask=np.broadcast_to(~stored.any(axis=0), stored.shape) if self.has_alpha else False)
+        return np.ma.array(
+            stored, mask=np.broadcast_to(~stored.any(axis=0), stored.shape) if self.has_alpha else np.ma.nomask
+        )
 
     @property
     def stored_bytes(self) -> int:
@@ -102,7 +105,8 @@ def _open(path: Path, glimpse: bool) -> RasterFile:
             colours={code: colour[:3] for code, colour in table.items()},
             tags=file.tags(),
             parts=tuple(Path(name) for name in file.files[1:]) if file.driver == "VRT" else (),
-            has_alpha=MaskFlags.alpha in file.mask_flag_enums[0],
+            has_alpha=MaskFlags.alpha in (flags := file.mask_flag_enums)[0],
+            has_gaps=MaskFlags.alpha not in flags[0] and any(MaskFlags.all_valid not in own for own in flags),
         )
         if glimpse and max(file.shape) <= LARGEST_WHOLE and file.count <= GLIMPSE:
             shape = (min(file.height, GLIMPSE), min(file.width, GLIMPSE))

@@ -29,8 +29,11 @@ class Conversion:
         return replace(self, scales=scales, offsets=offsets)
 
     def apply(self, stored: np.ndarray) -> np.ndarray:
-        values = stored.copy()
-        for fill in self.fills:
+        """The result may be `stored` itself."""
+        low, high = (stored.min(), stored.max()) if stored.size else (0, 0)
+        fills = [fill for fill in self.fills if not (fill < low or fill > high)]
+        values = stored.copy() if fills or self.valid or {*self.scales} != {1} or any(self.offsets) else stored
+        for fill in fills:
             values[stored == fill] = np.nan
         if self.valid:
             values[(stored < self.valid[0]) | (stored > self.valid[1])] = np.nan

@@ -37,9 +37,11 @@ class Axis:
 
     @cached_property
     def starts(self) -> list[int]:
-        """Every window's first pixel. The last one moves back to end with the grid."""
+        """Every window's first pixel. The last one moves back to end with the grid, and may make another needless."""
         last = max(self.length - self.window, 0)
-        return [*range(0, last, self.stride), last]
+        starts = list(range(0, last, self.stride))
+        needless = len(starts) > 1 and last - starts[-1] <= overlap_of(self.window) // 2
+        return [*starts[: len(starts) - needless], last]
 
     def starts_in(self, tile: int) -> list[int]:
         return self.starts[

@@ -37,7 +37,7 @@ def prepare(samples: Sequence[Sample], config: Trained) -> Inputs:
         seen = {row: np.flatnonzero(layer.valid.any(axis=(1, 2))) for row, layer in layers.items()}
         length = max(1, *(len(steps) for steps in seen.values()))
         _, channels, height, width = next(iter(layers.values())).values.shape
-        values = np.zeros((len(samples), length, channels, height, width), np.float32)
+        values = np.empty((len(samples), length, channels, height, width), np.float32)
         valid = np.zeros((len(samples), length, height, width), bool)
         days = np.zeros((len(samples), length), np.int64)
         for row, layer in layers.items():
@@ -46,10 +46,10 @@ def prepare(samples: Sequence[Sample], config: Trained) -> Inputs:
             images = slice(None) if len(steps) == len(layer.values) else steps
             _standardise(layer.values[images], modality, values[row, : len(steps)])
             valid[row, : len(steps)] = layer.valid[images]
-            if not valid[row, : len(steps)].all():
-                np.copyto(values[row], 0, where=~valid[row, :, None])
             if layer.days is not None:
                 days[row, : len(steps)] = layer.days[images]
+        for image in zip(*np.nonzero(~valid.all(axis=(2, 3))), strict=True):
+            np.copyto(values[image], 0, where=~valid[image])
         inputs[name] = Series(
             torch.from_numpy(values), None if modality.static else torch.from_numpy(days), torch.from_numpy(valid)
         )

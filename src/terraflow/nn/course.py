@@ -50,5 +50,5 @@ def course(
 ) -> tuple[Float[Tensor, "batch slot channel pixel"], Float[Tensor, "batch slot 1 pixel"]]:
     """Each slot's weighted mean of the valid values, and 1 where it has any. Invalid values must be zeros."""
     totals = (weights @ valid.flatten(2))[:, :, None]
-    shares = (totals + 1e-12).reciprocal()
-    return (weights @ values.flatten(2)).unflatten(2, (values.shape[2], -1)) * shares, totals * shares
+    sums = (weights @ values.flatten(2)).unflatten(2, (values.shape[2], -1))
+    return sums / (totals + 1e-12), (totals * 1e12).clamp(max=1)

@@ -71,8 +71,10 @@ class DetailPath(nn.Module):
         It takes each modality's `course_arguments`, and then any extra features.
         """
         courses = [course(*tensors[3 * number : 3 * number + 3]) for number in range(len(self.readers))]
-        inputs = torch.cat([part.flatten(1, 2) for pair in courses for part in pair], dim=1).mT
-        weights = torch.cat([reader(*pair) for reader, pair in zip(self.readers, courses, strict=True)], dim=2).mT
+        inputs = torch.cat([part.flatten(1, 2) for pair in courses for part in pair], dim=1).transpose(1, 2)
+        weights = torch.cat(
+            [reader(*pair) for reader, pair in zip(self.readers, courses, strict=True)], dim=2
+        ).transpose(1, 2)
         extra = self.extra(tensors[-1]) if self.extra else None
 
         def features(part: slice) -> Tensor:

@@ -39,22 +39,24 @@ def calibrated(network: Segmenter, config: ModelConfig, plan: Plan, ground: Grou
 
 def safe_savings(network: Segmenter, config: ModelConfig, plan: Plan, ground: Ground) -> ModelConfig:
     """Fewer tokens and bfloat16, as far as they cost next to nothing against a window's fill of tokens in float32."""
-    ample = config.quota and quota_of(
-        ground, max(TOKENS_PER_WINDOW * PATCH**2 // plan.window**2, plan.tokens_per_patch or 1)
-    )
+    most = max(TOKENS_PER_WINDOW * PATCH**2 // plan.window**2, plan.tokens_per_patch or 1)
+    ample = config.quota and quota_of(ground, most)
     exact = config.model_copy(update={"quota": ample, "bfloat16": False})
     task, reference = task_for(exact, plan), _held_out(network, exact, plan, ground)
     scoring, rounded = task.calibrated(reference), _rounded(network)
-    ways = [(config.quota, True), (config.quota, False), (ample, True)]
-    for quota, bfloat16 in ways[: 1 if ample == config.quota else None]:
+    double = config.quota and quota_of(ground, min(2 * (plan.tokens_per_patch or 1), most))
+    ways = [(quota, bfloat16) for quota in (config.quota, double, ample) for bfloat16 in (True, False)]
+    for quota, bfloat16 in [way for index, way in enumerate(ways) if way not in (*ways[:index], (ample, False))]:
         cheaper = config.model_copy(update={"quota": quota, "bfloat16": bfloat16})
         held_out = _held_out(rounded if bfloat16 else network, cheaper, plan, ground)
         if not task.harmed(task.scores(scoring, held_out), task.scores(scoring, reference)):
             break
     else:
         cheaper = exact
-    if harmful := ["Fewer tokens"] * (cheaper.quota != config.quota) + ["bfloat16"] * (not cheaper.bfloat16):
-        note(f"{' and '.join(harmful)} would harm this model, so it maps more slowly without.")
+    if cheaper.quota != config.quota:
+        note("This model needs more tokens than most, so it maps more slowly.")
+    if not cheaper.bfloat16:
+        note("bfloat16 would harm this model, so it maps in float32.")
     return cheaper
 
 

@@ -64,13 +64,13 @@ class Task(ABC):
     def calibrated(self, held_out: HeldOut) -> ModelConfig:
         """The fewer the places that were held out, the nearer the paths' weights stay to each other."""
         few = held_out.thinned(PIXELS_FITTED)
-        paths, doubt = few.paths[..., None, None], 0.5 / held_out.cells**0.5
+        paths, doubt = few.paths[..., None, None], 2 / held_out.cells**0.5
 
         @torch.enable_grad()
         def cost(numbers: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.tensor(numbers, dtype=torch.float32, requires_grad=True)
             total = self.misfit(torch.tensordot(weights, paths, 1), few.targets[:, None, None])
-            total = total + doubt * ((weights - weights.mean()).square().sum() + 0.1 * (weights.sum() - 1) ** 2)
+            total = total + doubt * ((weights - weights.mean()).square().sum() + (weights.sum() - 1) ** 2 / 40)
             return total.item(), torch.autograd.grad(total, weights)[0].double().numpy()
 
         even = np.full(len(paths), 1 / len(paths))
