@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SIZE ?= tiny
 
-.PHONY: demo test lint bench accuracy parity
+.PHONY: demo test lint bench accuracy parity ecosystem
 
 demo: .venv/ready
 	$(BIN)/terraflow demo
@@ -44,6 +44,10 @@ parity: .venv/ready .venv-peer/ready
 		.venv-peer/bin/python -m tools.pretraining_parity record out/parity.npz --part $$part && \
 		$(BIN)/python -m tools.pretraining_parity check out/parity.npz || exit 1; \
 	done
+
+ecosystem: .venv-peer/ready
+	.venv-peer/bin/pip install --editable . pytest
+	.venv-peer/bin/pytest tests/test_terratorch.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

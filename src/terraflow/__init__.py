@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from terraflow.nn.series import Series
     from terraflow.verbs.benchmark import benchmark
     from terraflow.verbs.demo import demo
+    from terraflow.verbs.embed import embed
     from terraflow.verbs.evaluate import evaluate
+    from terraflow.verbs.export import export
     from terraflow.verbs.inspect import inspect
     from terraflow.verbs.predict import predict
     from terraflow.verbs.pretrain import pretrain
@@ -22,7 +24,9 @@ __all__ = [
     "UserError",
     "benchmark",
     "demo",
+    "embed",
     "evaluate",
+    "export",
     "inspect",
     "predict",
     "pretrain",

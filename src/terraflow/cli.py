@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import terraflow
 from terraflow.errors import UserError
-from terraflow.printing import benchmark_lines, comparison_lines, estimate_lines, inspection_lines, score_lines
+from terraflow.printing import benchmark_lines, comparison_lines, estimate_lines, score_lines
 
 app = typer.Typer(
     help="Georeferenced maps from satellite time series and a few labels.",
@@ -31,6 +31,9 @@ LabelColumn = Annotated[str | None, Option(metavar="NAME", help="The labels' col
 History = Annotated[str | None, Option(help="own, none, or earlier maps.  [default: own, where there are years]")]
 Mask = Annotated[Path | None, Option(metavar="FILE", help="Where there is no crop: 1 in a raster, or polygons.")]
 Init = Annotated[str, Option(help="terramind, none, or the path of a checkpoint or a model.")]
+Model = Annotated[str, Argument(help="The folder that `train` wrote, or a repository on the Hugging Face hub.")]
+Memory = Annotated[str | None, Option(help="The most that a process may take.  [default: 4GB]")]
+Area = Annotated[Path | None, Option(metavar="FILE", help="Only inside these polygons.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -50,7 +53,7 @@ def demo(out: Annotated[Path, Option(help="The folder to fill.")] = Path("terraf
 def inspect(data: Data, as_json: Json = False, config: Config = None) -> None:
     """Say what each scene or table holds, and what is left out and why."""
     found = terraflow.inspect(data, config=config)
-    print(json.dumps(found, indent=2) if as_json else "\n".join(inspection_lines(found)))
+    print(json.dumps(found, indent=2) if as_json else found)
 
 
 @app.command()
@@ -110,7 +113,7 @@ def pretrain(
 
 @app.command()
 def predict(
-    model: Annotated[Path, Argument(help="The folder that `train` wrote.")],
+    model: Model,
     data: Data,
     out: Annotated[Path, Option(help="map.tif for one scene, a folder, or a .csv or .parquet.")],
     probabilities: Annotated[bool, Option("--probabilities", help="Also write each class's probability.")] = False,
@@ -120,8 +123,8 @@ def predict(
     start: Start = None,
     end: End = None,
     parcels: Annotated[Path | None, Option(metavar="FILE", help="Also sum the map up for these polygons.")] = None,
-    area: Annotated[Path | None, Option(metavar="FILE", help="Map only inside these polygons.")] = None,
-    memory: Annotated[str | None, Option(help="The most that a process may take.  [default: 4GB]")] = None,
+    area: Area = None,
+    memory: Memory = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Of a Dask cluster to compute on.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the time, memory and bytes to read.")] = False,
     config: Config = None,
@@ -170,7 +173,7 @@ def evaluate(
         imagery=imagery,
         config=config,
     )
-    print(json.dumps(scores, indent=2) if as_json else "\n".join(score_lines(scores)))
+    print(json.dumps(scores, indent=2) if as_json else scores)
 
 
 @app.command()
@@ -182,6 +185,33 @@ def sample(
 ) -> None:
     """Draw a stratified random sample to label, for `evaluate --areas`."""
     print(terraflow.sample(map, size, out, seed=seed))
+
+
+@app.command()
+def embed(
+    model: Annotated[str, Argument(help="A trained or pretrained model, or a TerraMind checkpoint or name.")],
+    data: Data,
+    out: Annotated[Path, Option(help="A .tif or .zarr for one scene, a folder, or a .parquet or .csv.")],
+    per_pixel: Annotated[bool, Option("--per-pixel", help="Of an image model: not for each 16-pixel patch.")] = False,
+    start: Start = None,
+    end: End = None,
+    area: Area = None,
+    memory: Memory = None,
+    config: Config = None,
+) -> None:
+    """Write the features that a model sees in each patch, pixel or sample of a series."""
+    print(
+        *terraflow.embed(
+            model, data, out, per_pixel=per_pixel, start=start, end=end, area=area, memory=memory, config=config
+        ),
+        sep="\n",
+    )
+
+
+@app.command()
+def export(model: Model, out: Annotated[Path, Option(metavar="FILE.onnx")]) -> None:
+    """Write a model as ONNX, checked against PyTorch."""
+    print(terraflow.export(model, out))
 
 
 @app.command()

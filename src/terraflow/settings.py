@@ -102,6 +102,7 @@ class Settings(Strict):
     fusion: Literal["early", "late"] = "early"
     pooling: Literal["mean", "concat"] | None = None
     detail_path: bool = True
+    freeze_encoder: bool = False
     light_steps: NonNegativeInt | None = None
     tokens_per_patch: PositiveInt | Literal["all"] | None = None
     concat_dates: PositiveInt = 2

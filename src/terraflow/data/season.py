@@ -81,7 +81,7 @@ def years_without_labels(season: Season, first: np.ndarray, last: np.ndarray, wh
     if (last - first >= max(season.steps, YEAR) + max(season.steps, YEAR) // 2).any():
         start, end = season.period(int(season.best_years(first, last)[(last - first).argmax()]))
         raise UserError(
-            f"{where} covers more than one of the model's seasons, and its labels had no years. "
-            f"Choose one, such as  --start {start} --end {end}"
+            f"{where} covers more than one of the model's seasons, and this takes one. "
+            f"Choose it, such as  --start {start} --end {end}"
         )
     return season.best_years(first, last)

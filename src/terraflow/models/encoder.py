@@ -10,9 +10,10 @@ from torch import Tensor
 
 from terraflow.data.sensors import band_name, modality_name, numbered_bands, usual_bands
 from terraflow.errors import UserError, listing
-from terraflow.models.folder import PixelModel, load_folder
+from terraflow.models.folder import Model, PixelModel, load_folder, model_folder
+from terraflow.models.foundation import Foundation
 from terraflow.models.pretrained import Pretrained, from_model
-from terraflow.models.terramind.checkpoint import locate, read_checkpoint
+from terraflow.models.terramind.checkpoint import HUB_NAME, locate, read_checkpoint
 from terraflow.nn.backbone import Backbone, Fusion
 from terraflow.nn.series import Series
 from terraflow.nn.sizes import PATCH, SIZES
@@ -26,22 +27,29 @@ if TYPE_CHECKING:
 Modalities = Sequence[str] | Mapping[str, Sequence[str] | int | None]
 
 
+def find_model(source: AnyPath) -> Model | PixelModel | Foundation | Pretrained:
+    """A MODEL, in a folder or on the hub; or a TerraMind checkpoint, by its path or its name there."""
+    path = Path(source) if HUB_NAME.fullmatch(str(source)) else model_folder(source)
+    return load_folder(path) if path.is_dir() else read_checkpoint(locate(source))
+
+
 def find_pretrained(source: AnyPath) -> Pretrained:
-    """Weights from a TerraMind checkpoint, its name on the hub, or a MODEL folder."""
-    path = Path(source)
-    if path.is_dir():
-        if isinstance(model := load_folder(path), PixelModel):
-            raise UserError(
-                f"{path} is a pixel model, which has no image encoder. Give an image model or a checkpoint."
-            )
-        return from_model(model, str(path))
-    return read_checkpoint(locate(source))
+    if isinstance(model := find_model(source), PixelModel):
+        raise UserError(f"{source} is a pixel model, which has no image encoder. Give an image model or a checkpoint.")
+    return model if isinstance(model, Pretrained) else from_model(model, str(source))
 
 
 class Encoder(Backbone):
     """The TerraFlow encoder. `Encoder(size, modalities)` has random weights.
 
     `statistics[modality][band]` is the mean and standard deviation that pretrained weights expect.
+
+    >>> encoder = terraflow.Encoder("tiny", ["S1GRD"])
+    >>> encoder
+    Encoder(tiny, early fusion, S1GRD: VV, VH)
+    >>> series = terraflow.Series(torch.randn(1, 3, 2, 32, 32), days=torch.tensor([[0, 12, 24]]))
+    >>> encoder({"S1GRD": series})[-1].shape
+    torch.Size([1, 12, 192])
     """
 
     def __init__(self, size: SizeName, modalities: Modalities, fusion: Fusion = "early") -> None:
@@ -49,8 +57,12 @@ class Encoder(Backbone):
         bands = {modality_name(name): _band_names(modality_name(name), given) for name, given in asked.items()}
         channels = {name: len(names) for name, names in bands.items()}
         super().__init__(SIZES[size], channels, range(SIZES[size].depth), fusion)
-        self.bands = bands
+        self.size, self.bands = size, bands
         self.statistics: dict[str, dict[str, tuple[float, float]]] = {}
+
+    def __repr__(self) -> str:
+        modalities = "; ".join(f"{name}: {listing(bands)}" for name, bands in self.bands.items())
+        return f"Encoder({self.size}, {self.fusion} fusion, {modalities})"
 
     @classmethod
     def from_pretrained(cls, source: AnyPath, modalities: Modalities, fusion: Fusion = "early") -> Encoder:

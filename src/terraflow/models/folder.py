@@ -11,13 +11,14 @@ from torch import nn
 
 from terraflow.data.stand_ins import is_remote
 from terraflow.errors import UserError
+from terraflow.hub import fetch, repository_in
 from terraflow.models.config import FORMAT_VERSION, ModelConfig, Stored
 from terraflow.models.foundation import Foundation, FoundationConfig
 from terraflow.models.pixel.config import PixelConfig, build_ensemble
 from terraflow.nn.pixel import PixelEnsemble
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import SIZES
-from terraflow.schema import faults
+from terraflow.schema import AnyPath, faults
 from terraflow.staging import staged
 
 CONFIG, WEIGHTS, REPORT = "config.json", "model.safetensors", "report.html"
@@ -54,6 +55,13 @@ def save_model(folder: Path, config: Stored, network: nn.Module, report: str) ->
         (scratch / WEIGHTS).write_bytes(weights)
         (scratch / CONFIG).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
         (scratch / REPORT).write_text(report, encoding="utf-8")
+
+
+def model_folder(source: AnyPath) -> Path:
+    """A path stays as it is, and a repository on the hub is downloaded."""
+    if not (repository := repository_in(source)):
+        return Path(source)
+    return fetch(repository, [CONFIG, WEIGHTS], "Nor is it a folder here. Check the path, or the name and your access.")
 
 
 def load_model(folder: Path) -> Model | PixelModel:

@@ -54,7 +54,8 @@ def prepare(samples: Sequence[Sample], config: Trained) -> Inputs:
             torch.from_numpy(values), None if modality.static else torch.from_numpy(days), torch.from_numpy(valid)
         )
     if config.history:
-        entries = np.stack([sample[HISTORY].values for sample in samples])
+        blank = np.zeros((config.history.years, 2, height, width), np.float32)
+        entries = np.stack([sample[HISTORY].values if HISTORY in sample else blank for sample in samples])
         entries[:, :, 0][np.isin(entries[:, :, 0], config.history.untrained)] = NO_DATA
         inputs[HISTORY] = Series(torch.from_numpy(entries), None)
     return inputs

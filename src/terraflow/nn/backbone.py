@@ -17,7 +17,7 @@ from terraflow.nn.tokens import Tokens, spread_over_dates
 from terraflow.nn.transformer import Transformer
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+    from jaxtyping import Bool, Float, Int
 
 Fusion = Literal["early", "late"]
 
@@ -55,7 +55,7 @@ class Backbone(nn.Module):
             if quota and name in quota:
                 images, valid = spread_over_dates(valid, quota[name], at_random)
                 dates, flags = dates.gather(1, images), flags[:1].expand(quota[name])
-            age = torch.where(valid.any(dim=2), -dates[..., 0], torch.inf).argsort(dim=1, stable=True).argsort(dim=1)
+            age = _ages(dates[..., 0], valid.any(dim=2))
             parts.append((self.embedding(name)(inputs[name], images), valid, dates, age, flags[None]))
             spans[name] = slice(start, start := start + valid.shape[1])
         features, valid, dates, age, flags = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
@@ -66,6 +66,10 @@ class Backbone(nn.Module):
         batch, *_, width = tokens.features.shape
         features = tokens.features.flatten(1, 2)
         days = tokens.days.flatten(1) * (self.fusion == "early")
+        if torch.compiler.is_exporting():
+            # An exported graph can't leave tokens out by their values, so it masks them.
+            layers = self.transformer(features, rotations(days), SHUT_OUT * ~tokens.valid.flatten(1)[:, None, None])
+            return [layer.view_as(tokens.features) * tokens.valid[..., None] for layer in layers]
         if self.fusion == "early" and tokens.valid.all():
             return [layer.view_as(tokens.features) for layer in self.transformer(features, rotations(days))]
 
@@ -95,8 +99,16 @@ def elapsed_days(
     """Days since each sample's first observation. Images without a date take the sample's median one."""
     # Attention sees only differences, and small numbers keep the float32 angles exact.
     elapsed = days - torch.where(dated, days, torch.inf).amin(dim=1, keepdim=True)
-    elapsed = torch.where(dated, elapsed, torch.nan).float()
-    return torch.where(dated, elapsed, elapsed.nanquantile(0.5, dim=1, keepdim=True).nan_to_num())
+    ordered, count = torch.where(dated, elapsed, torch.inf).sort(dim=1).values, dated.sum(dim=1, keepdim=True)
+    median = (ordered.gather(1, (count - 1).clamp(min=0) // 2) + ordered.gather(1, count // 2)) / 2
+    return torch.where(dated, elapsed, torch.where(count > 0, median, 0)).float()
+
+
+def _ages(days: Float[Tensor, "batch image"], seen: Bool[Tensor, "batch image"]) -> Int[Tensor, "batch image"]:
+    """Unseen images come last, and those of one day in their order."""
+    keys, order = torch.where(seen, -days, torch.inf), torch.arange(days.shape[1], device=days.device)
+    others, own = keys[:, None], keys[..., None]
+    return ((others < own) | ((others == own) & (order < order[:, None]))).sum(dim=2)
 
 
 def time_steps(tokens: Tokens) -> Bool[Tensor, "batch step token"]:

@@ -66,10 +66,13 @@ class DetailPath(nn.Module):
         self.fine_heads = nn.Linear(FINE, 2 * outputs)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The two answers, and the decoder's details and context.
+        """The two answers, and the decoder's details and context."""
+        own, fine, context = self.features(*tensors)
+        local, details = self.fine_heads(fine.movedim(1, 3)).movedim(3, 1).chunk(2, dim=1)
+        return self.own_head(own.movedim(1, 3)).movedim(3, 1), local, details, context
 
-        It takes each modality's `course_arguments`, and then any extra features.
-        """
+    def features(self, *tensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """It takes each modality's `course_arguments`, and then any extra features."""
         courses = [course(*tensors[3 * number : 3 * number + 3]) for number in range(len(self.readers))]
         inputs = torch.cat([part.flatten(1, 2) for pair in courses for part in pair], dim=1).transpose(1, 2)
         weights = torch.cat(
@@ -77,18 +80,17 @@ class DetailPath(nn.Module):
         ).transpose(1, 2)
         extra = self.extra(tensors[-1]) if self.extra else None
 
-        def features(part: slice) -> Tensor:
+        def read(part: slice) -> Tensor:
             summed = torch.baddbmm(self.bias[part], inputs, weights[..., part])
             planes: Tensor = summed.unflatten(1, tensors[0].shape[3:]).movedim(3, 1)
             return (
                 planes if extra is None else planes + functional.interpolate(extra[:, part], scale_factor=2.0)
             ).relu()
 
-        own, fine = features(slice(OWN)), self.texture(features(slice(OWN, None))).relu()
+        own, fine = read(slice(OWN)), self.texture(read(slice(OWN, None))).relu()
         context = self._context(torch.cat([functional.avg_pool2d(each, 4) for each in (own, fine)], dim=1))
         around = functional.interpolate(self.to_fine(context), scale_factor=4.0, mode="bilinear")
-        local, details = self.fine_heads((fine + around).relu().movedim(1, 3)).movedim(3, 1).chunk(2, dim=1)
-        return self.own_head(own.movedim(1, 3)).movedim(3, 1), local, details, context
+        return own, (fine + around).relu(), context
 
     def _context(self, features: Tensor) -> Tensor:
         skips: list[Tensor] = []

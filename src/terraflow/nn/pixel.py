@@ -74,10 +74,13 @@ class PixelNetwork(nn.Module):
     ) -> tuple[Float[Tensor, "path batch output"], Tensor | None]:
         """The second result is the scores of the history alone. The sources may come `encoded` already."""
         past = [self.history(inputs.tokens, inputs.confidence)] if self.history else []
-        encoded = encoded or [encoder(*steps[:3]) for encoder, steps in zip(self.sources, inputs.sources, strict=True)]
-        deep = self.head(torch.cat([*encoded, self.terrain(inputs.static), *past], dim=1))
+        deep = self.head(torch.cat([self.features(inputs, encoded), *past], dim=1))
         linear = LINEAR_GAIN * self.linear(torch.cat([*(steps.smooth for steps in inputs.sources), *past], dim=1))
         return torch.stack([deep, linear]), self.history_head(*past) if self.history_head else None
+
+    def features(self, inputs: PixelInputs, encoded: Sequence[Tensor] = ()) -> Float[Tensor, "batch feature"]:
+        encoded = encoded or [encoder(*steps[:3]) for encoder, steps in zip(self.sources, inputs.sources, strict=True)]
+        return torch.cat([*encoded, self.terrain(inputs.static)], dim=1)
 
 
 class Committee(nn.Module):

@@ -56,11 +56,13 @@ class Segmenter(nn.Module):
         imagery = {name: series for name, series in inputs.items() if name != HISTORY}
         if not self.detail:
             return [self._decoded(imagery, selection or Selection())]
-        past = [self._past(inputs[HISTORY].values)] if self.history else []
-        series = [tensor for layout in self.layout for tensor in course_arguments(imagery, *layout)]
-        own, local, details, context = self.detail(*series, *past)
+        own, local, details, context = self.detail(*self.detail_arguments(inputs))
         paths = [own.float(), local.float()]
         return [*paths, self._decoded(imagery, selection or Selection(), context) + details] if deep else paths
+
+    def detail_arguments(self, inputs: Mapping[str, Series]) -> list[Tensor]:
+        series = [tensor for layout in self.layout for tensor in course_arguments(inputs, *layout)]
+        return [*series, self._past(inputs[HISTORY].values)] if self.history else series
 
     def _decoded(self, inputs: Mapping[str, Series], selection: Selection, *context: Tensor) -> Tensor:
         rows = next(iter(inputs.values())).values.shape[3] // PATCH

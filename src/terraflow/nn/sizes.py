@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 PATCH = 16
 HEAD_SIZE = 64
+TOKENS_PER_WINDOW = 3072  # beyond this, attention costs more than it gives
 
 
 @dataclass(frozen=True)

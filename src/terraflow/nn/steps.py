@@ -30,7 +30,10 @@ def observed_steps(series: Float[Tensor, "batch step band"]) -> Steps:
     kernel = (-(distance**2) / 2).exp() + 0.1 * (-distance / 1.5).exp()
     smooth = kernel @ values / (valid.to(kernel.dtype) @ kernel + 1e-3)[..., None]
 
-    index = (~valid).byte().argsort(dim=1, stable=True)[:, : max(int(valid.sum(dim=1).max()), 1)]
+    index = positions.expand(batch, -1)
+    # An exported graph can't take its shapes from the values.
+    if not torch.compiler.is_exporting():
+        index = (~valid).byte().argsort(dim=1, stable=True)[:, : max(int(valid.sum(dim=1).max()), 1)]
     first = length * torch.arange(batch, device=series.device)[:, None]
 
     def at(tensor: Tensor, steps: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from terraflow.models.config import ModelConfig
 from terraflow.models.precision import best_device
 from terraflow.models.preparation import Inputs, on_device, prepare
 from terraflow.nn.segmenter import Segmenter
-from terraflow.nn.sizes import PATCH
+from terraflow.nn.sizes import PATCH, TOKENS_PER_WINDOW
 from terraflow.nn.transformer import Block
 from terraflow.progress import note
 from terraflow.training.finetuning import Record
@@ -26,7 +26,7 @@ from terraflow.training.fitting import batches
 from terraflow.training.forest import Forest
 from terraflow.training.ground import Ground
 from terraflow.training.held_out import HeldOut
-from terraflow.training.plan import MOST_VALIDATED_PIXELS, TOKENS_PER_WINDOW, VALIDATED_PIXELS, Plan, quota_of
+from terraflow.training.plan import MOST_VALIDATED_PIXELS, VALIDATED_PIXELS, Plan, quota_of
 from terraflow.training.tasks import Scores, task_for
 from terraflow.training.windows import ValidationWindows
 

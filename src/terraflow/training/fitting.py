@@ -38,7 +38,7 @@ class Runs:
         self, name: str, config: ModelConfig, plan: Plan, ground: Ground, network: Segmenter | None = None
     ) -> tuple[Segmenter, Record]:
         """The network, or a new one, with its best epoch's weights."""
-        network = network or starting_network(config, self.pretrained, plan.seed)
+        network = network or starting_network(config, self.pretrained, plan)
         if (finished := self.path(name, ".done.ckpt")).exists():
             record = Record(**torch.load(finished, weights_only=True))
         else:

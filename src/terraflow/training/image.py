@@ -49,7 +49,7 @@ def train_image_model(scenes: Sequence[Scene], labels: Sequence[YearlyLabels], o
         f"in windows of {plan.window} pixels. Validating on {ground.method}."
     )
     start = [
-        float(tensor.double().sum()) for tensor in starting_network(config, pretrained, job.seed).state_dict().values()
+        float(tensor.double().sum()) for tensor in starting_network(config, pretrained, plan).state_dict().values()
     ]
     given = [
         archive.version(year) for scene in scenes for archive in job.given_history(scene) for year in archive.years

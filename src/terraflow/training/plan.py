@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from terraflow.data.labels.index import CELL
-from terraflow.nn.sizes import PATCH
+from terraflow.nn.sizes import PATCH, TOKENS_PER_WINDOW
 from terraflow.nn.tokens import Subsampling
 from terraflow.settings import Settings, TaskName
 from terraflow.training.ground import Ground
 
 WINDOWS = (224, 160, 128, 96, 64, 32)
 WINDOW_FROM_RANDOM = 64
-TOKENS_PER_WINDOW, TOKENS_PER_PATCH = 3072, 3
+TOKENS_PER_PATCH = 3
 PIXELS_PER_BATCH, FEWEST_PIXELS_PER_BATCH = 2**16, 2**14
-EPOCHS, FEWEST_FULL_STEPS = 25, 16
+EPOCHS, FEWEST_STEPS = 25, 16
 # A step of the detail path alone costs a tenth as much, and a random encoder has little to add to it.
-LIGHT_STEPS_FROM_RANDOM = 5
+LIGHT_STEPS_FROM_RANDOM = 7
 SHORT_SERIES = 4  # images, of which each one matters
 VALIDATED_PIXELS, MOST_VALIDATED_PIXELS = 2**19, 2**22
 
@@ -27,6 +27,7 @@ class Plan:
     concat_dates: int | None
     batch_size: int
     steps_per_epoch: int
+    freeze_encoder: bool
     light_steps: int  # before each step of the whole network
     validation_pixels: int  # after each epoch
     epochs: int
@@ -71,7 +72,7 @@ def make_plan(
     batch_size = settings.batch_size or min(max(pixels // window**2, 4), 64)
     light = (0 if known_window else LIGHT_STEPS_FROM_RANDOM) if settings.light_steps is None else settings.light_steps
     light *= settings.detail_path
-    fewest = FEWEST_FULL_STEPS * (1 + light // 2)
+    fewest = FEWEST_STEPS * (3 if light else 1)
     steps = min(max(math.ceil(area / (batch_size * window**2)), fewest), settings.most_steps_per_epoch)
     epochs = epochs or EPOCHS
     return Plan(
@@ -79,6 +80,7 @@ def make_plan(
         concat_dates=min(settings.concat_dates, max(longest, 1)) if pooling == "concat" else None,
         batch_size=batch_size,
         steps_per_epoch=steps,
+        freeze_encoder=settings.freeze_encoder,
         light_steps=light,
         validation_pixels=max(min(area, steps * batch_size * window**2) // (2 + 2 * light), VALIDATED_PIXELS),
         epochs=epochs,

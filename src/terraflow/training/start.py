@@ -69,13 +69,20 @@ def describe(
     )
 
 
-def starting_network(description: ModelConfig, pretrained: Pretrained | None, seed: int) -> Segmenter:
-    torch.manual_seed(seed)
+def starting_network(description: ModelConfig, pretrained: Pretrained | None, plan: Plan) -> Segmenter:
+    torch.manual_seed(plan.seed)
     network = build_network(description)
     if not pretrained or pretrained.from_cells:
         start_from_cells(network)
     if pretrained:
         pretrained.load_into(network.backbone, description.bands)
+    if plan.freeze_encoder:
+        if not pretrained:
+            raise UserError("`freeze_encoder` would freeze random weights. Give --init pretrained ones, or remove it.")
+        network.backbone.transformer.requires_grad_(False)
+        for name, bands in description.bands.items():
+            # An embedding with new bands has yet to learn them.
+            network.backbone.embedding(name).requires_grad_(not pretrained.statistics(name).keys() >= set(bands))
     return network
 
 

@@ -15,7 +15,8 @@ from terraflow.data.sources.image import Selection
 from terraflow.data.sources.listing import matching
 from terraflow.data.stand_ins import home, is_remote
 from terraflow.errors import UserError
-from terraflow.schema import AnyPath
+from terraflow.schema import AnyPath, validated
+from terraflow.settings import Settings
 
 # A path, an xarray object, a dictionary of those by modality, or a DataFrame; or a list of any of them.
 Data = AnyPath | Any | Iterable[AnyPath | Any]
@@ -38,6 +39,12 @@ def as_path(path: AnyPath) -> Path:
     return mirrored(Path(path)) if is_remote(Path(path)) else Path(path)
 
 
+def as_model(model: AnyPath) -> Path:
+    from terraflow.models.folder import model_folder
+
+    return as_path(model_folder(model))
+
+
 def origins_of(data: Data) -> list[Any]:
     """Paths come once each, in an order that does not depend on the order given. Objects follow in theirs."""
     items = [each for item in as_list(data) for each in _expanded(item)]
@@ -47,6 +54,10 @@ def origins_of(data: Data) -> list[Any]:
         _require_data(item)
     paths = {item.resolve(): item for item in items if isinstance(item, Path)}
     return [*(paths[key] for key in sorted(paths)), *(item for item in items if not isinstance(item, Path))]
+
+
+def as_memory(memory: str | int | None, settings: Settings) -> int | None:
+    return settings.memory if memory is None else validated(Settings, {"memory": memory}, "--memory").memory
 
 
 def as_date(day: Day, option: str) -> date | None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from terraflow.assessment.risk import as_hits, risk_tag, risk_tally
 from terraflow.assessment.tally import ClassTally, Piece, RiskTally, ValueTally
 from terraflow.assessment.watching import Watcher
 from terraflow.data.colours import class_colours
-from terraflow.data.formats import is_table
+from terraflow.data.formats import is_table, is_xarray
 from terraflow.data.grid import covered
 from terraflow.data.labels.base import Labels, Legend, joined, shared_legend
 from terraflow.data.labels.opening import LabelReader, label_files
@@ -23,11 +24,13 @@ from terraflow.data.sources.listing import matching
 from terraflow.data.sources.opening import open_scenes
 from terraflow.data.stand_ins import home, is_remote
 from terraflow.errors import UserError, listing
+from terraflow.printing import score_lines
 from terraflow.progress import note
 from terraflow.schema import AnyPath
 from terraflow.settings import Config, Settings, read_settings
 from terraflow.staging import staged
 from terraflow.verbs.arguments import Data, as_list, origins_of, refuse_options
+from terraflow.verbs.results import Findings
 
 Scores = dict[str, Any]
 Pictures = tuple[Painter, list[Row]]
@@ -47,6 +50,9 @@ def evaluate(
 
     With `areas`, the labels are a sample from which each class's area is estimated. The `report` goes beside the
     prediction, or to a path, or if False nowhere; it shows `imagery`, or the scenes that the labels lie in.
+
+    >>> terraflow.evaluate("map.tif", "scene/labels.tif")["accuracy"] > 0.9
+    True
     """
     settings, (source,), sources = read_settings(config), as_list(prediction), as_list(labels)
     missing = [each for each in sources if isinstance(each, Path) and not matching(each)]
@@ -55,6 +61,17 @@ def evaluate(
             f"{listing(missing, 3) or '--labels'}: no such file. Give the labels by path, such as  test/*/labels.tif"
         )
     page = _page_for(source, report)
+    if is_xarray(source):
+        from terraflow.data.arrays import write_maps
+
+        with TemporaryDirectory() as folder:
+            options: dict[str, Any] = {
+                "label_column": label_column,
+                "areas": areas,
+                "imagery": imagery,
+                "config": config,
+            }
+            return evaluate(write_maps(source, Path(folder)), sources, report=page or False, **options)
     if is_table(source):
         from terraflow.assessment.tabular import table_piece
 
@@ -71,7 +88,7 @@ def evaluate(
             for key, own in names.items()
         }
         _write(page, evaluation_report(scores, facts, *pictures), asked=report is not True)
-    return scores
+    return Findings(scores, score_lines)
 
 
 def _of_maps(
@@ -84,7 +101,7 @@ def _of_maps(
     drawn: bool,
 ) -> tuple[Scores, Pictures]:
     if not isinstance(source, Path):
-        raise UserError(f"The prediction can't be a {type(source).__name__}. Give the path that `predict` wrote.")
+        raise UserError(f"The prediction can't be a {type(source).__name__}. Give what `predict` wrote or returned.")
     maps = open_maps(source)
     reader = LabelReader(column, settings, (content := content_of(maps)) == "value")
     refuse_options("a map of values or risk", areas=areas and content != "class")

@@ -10,18 +10,25 @@ from terraflow.data.layer import Layer
 from terraflow.data.scene import Scene
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import find_scenes
+from terraflow.printing import inspection_lines
 from terraflow.settings import Config, Settings, read_settings
 from terraflow.verbs.arguments import Data, origins_of
+from terraflow.verbs.results import Findings
 
 
 def inspect(data: Data, *, config: Config = None) -> dict[str, Any]:
-    """What each scene or table holds, and what of it is left out and why."""
+    """What each scene or table holds, and what of it is left out and why.
+
+    >>> list(terraflow.inspect("scene")["scenes"][0]["modalities"])
+    ['S1GRD', 'S2L2A']
+    """
     settings, origins = read_settings(config), origins_of(data)
     tables, scenes = ([origin for origin in origins if is_table(origin) == wanted] for wanted in (True, False))
-    return {
+    found = {
         "scenes": [_describe(scene) for scene in scenes and find_scenes(scenes, Selection(description=settings.data))],
         "tables": [_describe_table(table, settings) for table in tables],
     }
+    return Findings(found, inspection_lines)
 
 
 def _describe(scene: Scene) -> dict[str, Any]:

@@ -23,8 +23,8 @@ from terraflow.mapping.workers import here, workers_for
 from terraflow.mapping.yearly import YearlyMaps, plan_maps
 from terraflow.models.folder import Model, PixelModel, load_model
 from terraflow.progress import note
-from terraflow.schema import AnyPath, Strict, validated
-from terraflow.settings import FOR_PREDICTION, Config, MaskSettings, Memory, Settings, read_settings
+from terraflow.schema import AnyPath
+from terraflow.settings import FOR_PREDICTION, Config, MaskSettings, Settings, read_settings
 from terraflow.verbs.arguments import (
     Data,
     Day,
@@ -32,24 +32,22 @@ from terraflow.verbs.arguments import (
     as_history,
     as_list,
     as_mask,
-    as_path,
+    as_memory,
+    as_model,
     before_event,
     only_table,
     origins_of,
     refuse_options,
 )
+from terraflow.verbs.results import in_memory
 
 Maps = ImageMap | YearlyMaps
-
-
-class _Options(Strict):
-    memory: Memory | None
 
 
 def predict(
     model: AnyPath,
     data: Data,
-    out: AnyPath,
+    out: AnyPath | None = None,
     *,
     probabilities: bool = False,
     history: AnyPath | Any = None,
@@ -68,11 +66,23 @@ def predict(
 
     A model that learned from labels with years maps year after year. `history` is then `own`, `none`, or earlier maps.
     After a kill, the same call resumes. A `dry_run` writes nothing, and returns a dictionary of estimates for each map.
+
+    Without `out`, it returns an xarray Dataset with the scene's CRS, those of several scenes by name, or a DataFrame.
+
+    >>> [path.name for path in terraflow.predict("model", "scene", "map.tif")]
+    ['map.tif']
+    >>> result = terraflow.predict("model", "scene")
+    >>> list(result), result.odc.crs.epsg
+    (['map', 'confidence'], 32633)
     """
-    settings, origins, loaded = read_settings(config), origins_of(data), load_model(as_path(model))
+    if out is None:
+        options = {name: value for name, value in locals().items() if name != "out"}
+        refuse_options("a result in memory", parcels=parcels, dry_run=dry_run)
+        return in_memory(lambda path: predict(out=path, **options), data)
+    settings, origins, loaded = read_settings(config), origins_of(data), load_model(as_model(model))
     if unused := sorted(settings.model_fields_set - FOR_PREDICTION):
         note(f"These settings are for training, and the model has its own: {listing(unused)}")
-    budget = validated(_Options, {"memory": settings.memory if memory is None else memory}, "predict").memory
+    budget = as_memory(memory, settings)
     selection = Selection(
         as_date(start, "--start"), as_date(end, "--end"), loaded.config.modalities, description=settings.data
     )
@@ -94,7 +104,7 @@ def predict(
             if not loaded.config.yearly:
                 refuse_options("a model that learned without years", history=as_history(history))
             selection = replace(selection, dates=loaded.config.dates, shuffle_dates=loaded.config.shuffle_dates)
-        scenes, paths = _scenes_and_paths(open_scenes(origins, selection), area, target)
+        scenes, paths = scenes_and_paths(open_scenes(origins, selection), area, target)
         shapes = None if parcels is None else _open_parcels(as_list(parcels)[0], scenes)
         plans = _plans(loaded, scenes, paths, settings, history, mask)
         if dry_run:
@@ -106,7 +116,7 @@ def predict(
     return [address_of(path) for path in made] if is_remote(Path(out)) else made
 
 
-def _scenes_and_paths(scenes: Sequence[Scene], area: Any, out: Path) -> tuple[list[Scene], list[Path]]:
+def scenes_and_paths(scenes: Sequence[Scene], area: Any, out: Path) -> tuple[list[Scene], list[Path]]:
     if area is not None:
         from terraflow.data.area import open_area
 

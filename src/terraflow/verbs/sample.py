@@ -21,7 +21,11 @@ class _Options(Strict):
 
 
 def sample(map: AnyPath, size: int, out: AnyPath, *, seed: int = 0) -> Path:
-    """Draw points at random within each class of a map, to be labelled and given to `evaluate(..., areas=True)`."""
+    """Draw points at random within each class of a map, to be labelled and given to `evaluate(..., areas=True)`.
+
+    >>> terraflow.sample("map.tif", 100, "points.gpkg").name
+    'points.gpkg'
+    """
     options, out = validated(_Options, {"size": size, "seed": seed}, "sample"), Path(out)
     if is_remote(out):
         raise UserError("A sample is written to a local file. Give one as --out.")

@@ -35,7 +35,7 @@ from terraflow.verbs.arguments import (
 )
 
 # Settings that would change what a run means, were they ignored.
-FOR_IMAGES = {"dates", "shuffle_dates", "relative_dem", "trials", "validation", "folds"}
+FOR_IMAGES = {"dates", "shuffle_dates", "relative_dem", "trials", "validation", "folds", "freeze_encoder"}
 
 
 class _Options(Strict):
@@ -67,6 +67,9 @@ def train(
 
     `model` is `pixel` or a size. Left out, it is pixel for a table, and else the size of `init` or tiny. `history` is
     `own`, `none` or earlier maps; left out, a model whose labels span several years makes its own.
+
+    >>> terraflow.train("scene", "labels.tif", "quick-model", init="none", epochs=1).name
+    'quick-model'
     """
     options = validated(_Options, {"task": task, "model": model, "epochs": epochs, "seed": seed}, "train")
     settings, origins, out = read_settings(config), origins_of(data), Path(out)

@@ -56,12 +56,14 @@ def positions_in(frame: pd.DataFrame, samples: pd.DataFrame, keys: Sequence[str]
     return np.asarray(index.get_indexer(wanted))
 
 
-def require_room_for_answers(path: Path) -> None:
+def require_room_for_answers(path: Path, telltale: str = "prediction") -> None:
     if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
         raise UserError(f"--out {path} is no table. Give a name that ends in .csv or .parquet.")
     if path.exists() and path.stat().st_size:
         names = open_frames(path).names
-        if "prediction" not in names or not all(name in OURS or name.startswith("probability.") for name in names):
+        if telltale not in names or not all(
+            name in OURS or name.startswith(("probability.", "feature.")) for name in names
+        ):
             raise UserError(f"{path} is a table that terraflow did not write. Choose another --out, or remove it.")
 
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from terraflow.data.archive import Archive
-from terraflow.data.season import first_day, years_without_labels
+from terraflow.data.season import first_day
 from terraflow.data.tables.answers import TableArchive, positions_in, read_written, write_answers
 from terraflow.data.tables.samples import Samples
 from terraflow.errors import UserError, listing
 from terraflow.mapping.job import YearlyJob
 from terraflow.mapping.pixel.engine import PixelEngine
 from terraflow.models.past import Chain
-from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples
+from terraflow.models.pixel.tabular import masked_samples, past_of_samples, series_of_samples, years_of_samples
 from terraflow.models.suitability import check_table
 from terraflow.progress import note, progress_bar
 
@@ -23,7 +23,7 @@ SAMPLES_AT_ONCE = 2**16
 def answer_table(job: YearlyJob, samples: Samples, out: Path, probabilities: bool) -> None:
     assert isinstance(job.engine, PixelEngine)
     engine, config, frame = job.engine, job.engine.config, samples.frame
-    years = frame["year"].to_numpy() if config.yearly else _years_without_labels(job, samples)
+    years = years_of_samples(samples, config)
     cautions = check_table(samples.table, config)
     series = series_of_samples(samples, config.modalities, config.season, years)
     if not (seen := series.observed()).any():
@@ -68,11 +68,6 @@ def answer_table(job: YearlyJob, samples: Samples, out: Path, probabilities: boo
     else:
         table["prediction"] = result[0]
     write_answers(table if earlier is None else _joined(earlier, table), out)
-
-
-def _years_without_labels(job: YearlyJob, samples: Samples) -> np.ndarray:
-    first, last = (samples.frame[name].to_numpy(np.int64) * samples.observed for name in ("first", "last"))
-    return years_without_labels(job.season, first, last, samples.table.path)
 
 
 def _report(job: YearlyJob, samples: Samples, years: np.ndarray, answered: np.ndarray, cautions: list[str]) -> None:

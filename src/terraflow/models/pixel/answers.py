@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from scipy.special import softmax
 from torch import Tensor
 
 from terraflow.models.past import Chain, Past
@@ -12,6 +11,7 @@ from terraflow.models.pixel.config import Calibration, PixelConfig
 from terraflow.models.pixel.series import PixelSeries, pixel_inputs
 from terraflow.nn.packing import encode_packed
 from terraflow.nn.pixel import PixelEnsemble, PixelInputs
+from terraflow.nn.segmenter import blended
 
 BATCH = 512
 
@@ -49,9 +49,14 @@ def with_committees(
     return scores
 
 
-def answers(scores: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """By output and sample: each class's probability, or the value."""
-    blended = np.tensordot(np.array(calibration.blend, np.float32), scores, 1).T
+def calibrated(paths: Tensor, calibration: Calibration) -> Tensor:
+    """By sample and output: each class's probability, or the value."""
+    scores = blended(paths.unbind(), calibration.blend)
     if not calibration.prior:
-        return np.asarray(calibration.mean + calibration.spread * blended, np.float32)
-    return np.asarray(softmax(blended + np.log(calibration.prior)[:, None], axis=0), np.float32)
+        return calibration.mean + calibration.spread * scores
+    return (scores + torch.tensor(calibration.prior).log()).softmax(dim=1)
+
+
+def answers(scores: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """By output and sample."""
+    return calibrated(torch.from_numpy(scores), calibration).numpy().T

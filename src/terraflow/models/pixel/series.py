@@ -89,11 +89,18 @@ class PixelSeries:
 
 
 def pixel_inputs(batch: Mapping[str, Tensor], modalities: Mapping[str, Modality], past: Past) -> PixelInputs:
-    some = next(iter(batch.values()))
+    device = next(iter(batch.values())).device
+    tokens, confidence = (torch.from_numpy(each).to(device) for each in (past.tokens.astype(np.int64), past.confidence))
+    return inputs_of(batch, modalities, tokens, confidence / 100)
+
+
+def inputs_of(
+    batch: Mapping[str, Tensor], modalities: Mapping[str, Modality], tokens: Tensor, confidence: Tensor
+) -> PixelInputs:
     static = [batch[name][:, 0].nan_to_num() for name, modality in modalities.items() if modality.static]
     return PixelInputs(
         [observed_steps(batch[name]) for name, modality in modalities.items() if not modality.static],
-        torch.cat([*static, some.new_ones(len(some), 1)], dim=1),
-        torch.from_numpy(past.tokens.astype(np.int64)).to(some.device),
-        torch.from_numpy(past.confidence).to(some.device) / 100,
+        torch.cat([*static, torch.ones_like(confidence[:, :1])], dim=1),
+        tokens,
+        confidence,
     )

@@ -6,10 +6,11 @@ import numpy as np
 
 from terraflow.data.archive import Archive
 from terraflow.data.external_mask import ExternalMask
-from terraflow.data.season import Season
+from terraflow.data.season import Season, years_without_labels
 from terraflow.data.tables.samples import Samples
 from terraflow.models.config import Modality
 from terraflow.models.past import Past, PastReader
+from terraflow.models.pixel.config import PixelConfig
 from terraflow.models.pixel.series import PixelSeries
 
 
@@ -20,6 +21,13 @@ def series_of_samples(
     for rows, owners in samples:
         series.add_rows(rows, samples.table.bands, owners, years)
     return series
+
+
+def years_of_samples(samples: Samples, config: PixelConfig) -> np.ndarray:
+    if config.yearly:
+        return np.asarray(samples.frame["year"])
+    first, last = (samples.frame[name].to_numpy(np.int64) * samples.observed for name in ("first", "last"))
+    return years_without_labels(config.season, first, last, samples.table.path)
 
 
 def masked_samples(samples: Samples, mask: ExternalMask | None, codes: list[int] | None) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from einops import rearrange
 
 from terraflow.data.sensors import SENSORS
 from terraflow.errors import UserError, listing
+from terraflow.hub import fetch
 from terraflow.models.config import Modality
 from terraflow.models.pretrained import Pretrained, State
 from terraflow.nn.embedding import TABLE_SIDE
@@ -50,14 +51,14 @@ MODALITIES = {
 PRETRAINING_ONLY = re.compile(
     r"mask_token$|decoder(_embeddings|_norm|_proj_context)?\.|encoder_embeddings\.(tok_|coords\.)"
 )
-_HUB_NAME = re.compile(r"(?:ibm-esa-geospatial/)?terramind[-_](?:1\.0|v1)[-_](tiny|small|base|large)", re.IGNORECASE)
+HUB_NAME = re.compile(r"(?:ibm-esa-geospatial/)?terramind[-_](?:1\.0|v1)[-_](tiny|small|base|large)", re.IGNORECASE)
 
 
 def locate(source: AnyPath) -> Path:
     """The checkpoint that a path or a name on the hub stands for."""
     if Path(source).is_file():
         return Path(source)
-    if not (match := _HUB_NAME.fullmatch(str(source))):
+    if not (match := HUB_NAME.fullmatch(str(source))):
         raise UserError(
             f"{source} does not exist. "
             "Give a TerraMind checkpoint, a model's folder, or a name such as terramind_v1_tiny."
@@ -68,15 +69,7 @@ def locate(source: AnyPath) -> Path:
 
 
 def download(part: str, file: str, ways_out: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    repository = f"ibm-esa-geospatial/TerraMind-1.0-{part}"
-    try:
-        return Path(hf_hub_download(repository, file))
-    except Exception as error:  # the hub's and its HTTP client's errors share no narrower base
-        raise UserError(
-            f"{repository} could not be fetched from the Hugging Face hub ({type(error).__name__}).\n{ways_out}"
-        ) from error
+    return fetch(f"ibm-esa-geospatial/TerraMind-1.0-{part}", [file], ways_out) / file
 
 
 def read_checkpoint(path: Path) -> Pretrained:
