@@ -22,7 +22,10 @@ DATES = 7
 
 def measure(variant, out, seed):
     scenes, labels, test_scenes, test_labels = slovenia(Path(os.environ["TERRAFLOW_TEST_DATA"]))
-    start, config = time.perf_counter(), VARIANTS[variant] | {"dates": DATES}
+    start, config = (
+        time.perf_counter(),
+        VARIANTS[variant] | {"dates": DATES, "detail_path": False, "use_all_labels": False},
+    )
     model = terraflow.train(scenes, labels, out / "model", init="none", seed=seed, config=config)
     minutes = (time.perf_counter() - start) / 60
     terraflow.predict(model, test_scenes, out / "maps")

@@ -10,7 +10,8 @@ import torch
 
 from benchmarks.timing import print_times, processor, side_by_side
 from benchmarks.workload import CHANNELS, random_inputs
-from terraflow.mapping.engine import compiled_transformer
+from terraflow.mapping.compiled import Compiled
+from terraflow.mapping.engine import TRANSFORMER_AXES
 from terraflow.models.precision import has_bfloat16
 from terraflow.nn.backbone import Backbone
 from terraflow.nn.sizes import SIZES
@@ -25,7 +26,7 @@ def encode(backbone, inputs, bfloat16=False):
 def measure(size, rounds):
     plain, inputs = Backbone(SIZES[size], CHANNELS, SIZES[size].taps).eval(), random_inputs(1)
     fast = copy.deepcopy(plain)
-    fast.transformer = compiled_transformer(fast.transformer, key=size)
+    fast.transformer = Compiled(fast.transformer, TRANSFORMER_AXES, size, has_bfloat16(torch.device("cpu")))
     jobs = {
         "PyTorch float32": partial(encode, plain, inputs),
         "PyTorch bfloat16": partial(encode, plain, inputs, bfloat16=True),

@@ -10,20 +10,21 @@ import torch
 from torch.nn import functional
 
 from benchmarks.timing import print_times, side_by_side
-from benchmarks.workload import CHANNELS, CLASSES, DATES, WINDOW, random_inputs
+from benchmarks.workload import CHANNELS, CLASSES, DATES, QUOTA, WINDOW, random_inputs
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import SIZES
+from terraflow.nn.tokens import Selection
 
 
 @torch.no_grad()
-def infer(network, inputs, bfloat16=True):
+def infer(network, inputs, bfloat16=True, selection=None):
     with torch.autocast(next(network.parameters()).device.type, torch.bfloat16, enabled=bfloat16):
-        return network.eval()(inputs)
+        return sum(network.eval()(inputs, selection))
 
 
-def step(network, optimizer, inputs, targets, bfloat16=True, share=1.0):
+def step(network, optimizer, inputs, targets, bfloat16=True, selection=None):
     with torch.autocast(targets.device.type, torch.bfloat16, enabled=bfloat16):
-        loss = functional.cross_entropy(network.train()(inputs, share), targets)
+        loss = sum(functional.cross_entropy(scores, targets) for scores in network.train()(inputs, selection))
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
@@ -39,6 +40,8 @@ def clouded(inputs):
 def measure(size, device, batch, rounds):
     torch.manual_seed(0)
     early, late = (Segmenter(SIZES[size], CHANNELS, CLASSES, fusion).to(device) for fusion in ("early", "late"))
+    slots = dict.fromkeys(CHANNELS, tuple(range(0, 20 * DATES, 20)))
+    default = Segmenter(SIZES[size], CHANNELS, CLASSES, slots=slots).to(device)
     inputs = random_inputs(batch, device)
     cloudy = clouded(inputs)
     finish = torch.cuda.synchronize if device == "cuda" else lambda: None
@@ -53,22 +56,24 @@ def measure(size, device, batch, rounds):
         "late fusion, float32": partial(infer, late, inputs, bfloat16=False),
         "late fusion, bfloat16": partial(infer, late, inputs),
         "early fusion, float32": partial(infer, early, inputs, bfloat16=False),
-        "early fusion, bfloat16 (default)": partial(infer, early, inputs),
+        "early fusion, bfloat16": partial(infer, early, inputs),
         "early fusion, bfloat16, cloudy": partial(infer, early, cloudy),
+        "the default network, bfloat16": partial(infer, default, inputs, selection=Selection(QUOTA)),
     }
     title = f"{size}, {batch} windows of {WINDOW} px on {DATES} dates"
     print_times(f"Inference, {title}", side_by_side(jobs, rounds, finish))
 
     targets = torch.randint(CLASSES, (batch, WINDOW, WINDOW), device=device)
-    train_early, train_late = (
+    train_early, train_late, train_default = (
         partial(step, network, torch.optim.AdamW(network.parameters(), 1e-4, fused=True), inputs, targets)
-        for network in (early, late)
+        for network in (early, late, default)
     )
     jobs = {
         "late fusion, bfloat16": train_late,
         "early fusion, float32": partial(train_early, bfloat16=False),
         "early fusion, bfloat16": train_early,
-        "early fusion, bfloat16, a third of the tokens": partial(train_early, share=1 / 3),
+        "early fusion, bfloat16, a third of the tokens": partial(train_early, selection=Selection(share=1 / 3)),
+        "the default network, bfloat16": partial(train_default, selection=Selection(QUOTA)),
     }
     print_times(f"Training step, {title}", side_by_side(jobs, rounds, finish))
 

@@ -35,8 +35,8 @@ def model(tmp_path_factory, _own_caches):
     """A model that has learned `chequered` scenes. Tests must not change it."""
     folder = tmp_path_factory.mktemp("trained")
     chequered(folder / "scene", 160, 160)
-    settings = {"window": 32, "batch_size": 16}
-    return terraflow.train(folder / "scene", "labels.tif", folder / "model", init="none", epochs=6, config=settings)
+    settings = {"window": 32, "batch_size": 8}
+    return terraflow.train(folder / "scene", "labels.tif", folder / "model", init="none", epochs=3, config=settings)
 
 
 @pytest.fixture

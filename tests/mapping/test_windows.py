@@ -15,10 +15,13 @@ class Echo:
     """An engine whose first class has the probability that the imagery holds, or else each window's mean of it."""
 
     tokens_per_batch = 20
-    config = SimpleNamespace(pixel_size=10, window=32, outputs=2, bands={"x": ("1 of 1",)})
+    config = SimpleNamespace(pixel_size=10, window=32, outputs=2, quota=None, bands={"x": ("1 of 1",)})
 
     def __init__(self, by_window=False):
         self.by_window, self.windows = by_window, 0
+
+    def answer_all(self, batches):
+        return map(self, batches)
 
     def __call__(self, windows):
         self.windows += len(windows)
@@ -55,7 +58,7 @@ def test_every_pixel_gets_its_own_answer_and_gaps_stay_gaps(tmp_path, shape):
 def test_the_order_of_tiles_changes_nothing_and_each_window_runs_once(tmp_path):
     values, engine = np.random.default_rng(0).random((130, 104)), Echo(by_window=True)
     by_rows = assembled(tiles := tiles_of(tmp_path, values, engine))
-    assert engine.windows == 6 * 4
+    assert engine.windows == 5 * 4
     assert (assembled(tiles, order=lambda index: index[::-1]) == by_rows).all()
 
 

@@ -1,10 +1,15 @@
+import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
+import torch
 
+import terraflow
 from terraflow import UserError
 from terraflow.models.folder import load_model
+from tests.scenes import chequered
 
 
 def edit_config(folder, **changes):
@@ -43,3 +48,35 @@ def test_a_damaged_model_is_refused_with_the_cause(model, tmp_path, damage, mess
     damage(shutil.copytree(model, tmp_path / "model"))
     with pytest.raises(UserError, match=message):
         load_model(tmp_path / "model")
+
+
+def test_a_model_may_be_a_repository_on_the_hub_and_a_local_path_never_asks_there(model, tmp_path, monkeypatch):
+    asked = []
+
+    def download(repository, file, revision=None):
+        asked.append((repository, file, revision))
+        return model / file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.chdir(tmp_path)
+    chequered(tmp_path / "scene", 32, 32)
+    assert terraflow.predict("someone/floods", "scene", config={"precision": "float32"})["map"].shape == (32, 32)
+    for mistake in ("scene/missing", Path("other/missing")):
+        with pytest.raises(UserError, match="is not a model"):
+            terraflow.predict(mistake, "scene", "map.tif")
+    assert asked == [("someone/floods", "config.json", None), ("someone/floods", "model.safetensors", model.name)]
+
+
+def test_no_code_in_a_checkpoint_or_in_weights_is_run(model, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    torch.save(
+        {"encoder_norm.weight": Trap()}, trap := shutil.copytree(model, tmp_path / "model") / "model.safetensors"
+    )
+    edit_config(trap.parent, weights_sha256=hashlib.sha256(trap.read_bytes()).hexdigest())
+    for source in (trap.parent, shutil.copy(trap, tmp_path / "trap.pt")):
+        with pytest.raises(UserError, match=r"damaged|plain dictionary"):
+            terraflow.Encoder.from_pretrained(source, ["S2L2A"])
+    assert not (tmp_path / "ran").exists()

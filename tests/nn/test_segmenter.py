@@ -6,7 +6,7 @@ from terraflow import Series
 from terraflow.nn.pooling import Pooling
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import SIZES
-from terraflow.nn.tokens import subsample
+from terraflow.nn.tokens import Selection, subsample
 
 
 def count(module):
@@ -75,7 +75,7 @@ def test_every_parameter_gets_a_finite_gradient_from_a_ragged_batch(fusion):
     network = Segmenter(SIZES["tiny"], {"a": 1}, 3, fusion)
     valid = torch.rand(3, 4, 1, 1).expand(3, 4, 32, 64) < torch.tensor([0, 0.6, 1])[:, None, None, None]
     values = torch.randn(3, 4, 1, 32, 64).where(valid[:, :, None], torch.nan)
-    scores = network({"a": Series(values, torch.arange(4).expand(3, 4), valid)}, share=0.5)
+    (scores,) = network({"a": Series(values, torch.arange(4).expand(3, 4), valid)}, Selection(share=0.5))
     scores.square().mean().backward()
     assert scores.shape == (3, 3, 32, 64)
     assert all(parameter.grad.isfinite().all() and parameter.grad.any() for parameter in network.parameters())

@@ -3,9 +3,10 @@ import pytest
 
 from terraflow.data import raster
 from terraflow.data.labels.raster import from_file
+from terraflow.settings import Settings
 from terraflow.training import ground as ground_module
 from terraflow.training import site
-from terraflow.training.ground import survey_ground
+from terraflow.training.ground import Labelled, splits_of, survey_ground
 from terraflow.training.windows import TrainingWindows, ValidationWindows
 from tests.scenes import scene_at, write
 
@@ -15,7 +16,9 @@ def numbered(folder, labels):
     numbers = np.arange(labels.size, dtype="float32").reshape(labels.shape)
     for name in ("a/2020-01-01.tif", "a/2020-02-01.tif", "b/2020-01-05.tif"):
         write(folder / name, numbers)
-    return survey_ground([scene_at(folder)], [from_file(write(folder / "labels.tif", labels, nodata=0))], 0.2, 0)
+    scene, labels = scene_at(folder), from_file(write(folder / "labels.tif", labels, nodata=0))
+    ground = survey_ground([Labelled(scene, labels, scene.grid)])
+    return ground.split(*splits_of(ground, Settings(), 0))
 
 
 def labelled_pixels(window):
@@ -42,7 +45,7 @@ def test_flips_are_shared_by_every_date_modality_and_the_labels(tmp_path, labels
 @pytest.mark.parametrize("side", [32, 96])
 def test_validation_counts_each_held_out_pixel_once_and_training_never_sees_one(tmp_path, labels, side):
     ground = numbered(tmp_path, labels)
-    validation, training = ValidationWindows(ground, side, 0), TrainingWindows(ground, side, 0)
+    validation, training = ValidationWindows(ground, side, 0, 10**6), TrainingWindows(ground, side, 0)
     held_out = [pixel for index in range(len(validation)) for pixel in labelled_pixels(validation[index])]
     trained = {pixel for index in range(600) for pixel in labelled_pixels(training[index])}
     assert sorted([*held_out, *trained]) == list(range(labels.size))
@@ -71,7 +74,7 @@ def test_a_large_scene_with_dense_labels_is_read_in_chunks(tmp_path, monkeypatch
     monkeypatch.setattr(site, "CHUNK_SIDES", (64,))
     ground, reads, read = numbered(tmp_path, labels), [], site.Site.read
     monkeypatch.setattr(site.Site, "read", lambda self, grid: reads.append(grid) or read(self, grid))
-    training, validation, trained = TrainingWindows(ground, 32, 0), ValidationWindows(ground, 32, 0), set()
+    training, validation, trained = TrainingWindows(ground, 32, 0), ValidationWindows(ground, 32, 0, 10**6), set()
     for index in range(2000):
         _, targets = window = training[index]
         assert (labels.flat[labelled_pixels(window)] == targets[~np.isnan(targets)] + 1).all()

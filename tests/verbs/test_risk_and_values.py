@@ -10,7 +10,7 @@ import terraflow
 from terraflow import UserError
 from terraflow.models.folder import load_model
 from terraflow.models.preparation import prepare
-from terraflow.training import image
+from terraflow.training.fitting import Runs
 from tests.scenes import WEST, chequered, read, read_all, scene_at, write
 
 EVENT = "2021-06-10"  # the day of the second optical image
@@ -35,7 +35,7 @@ def risk_model(tmp_path_factory):
     (scene / f"S2L2A/{EVENT}.tif").write_bytes(b"never opened")
     config = SMALL | {"risk": {"disaster": 2}, "relative_dem": True}
     return terraflow.train(
-        scene, "labels.tif", scene.parent / "model", task="risk", init="none", epochs=3, config=config
+        scene, "labels.tif", scene.parent / "model", task="risk", init="none", epochs=2, config=config
     )
 
 
@@ -92,9 +92,9 @@ def test_a_composites_folder_and_a_nested_scenes_event_date_count(tmp_path):
 
 def test_a_relative_dem_ignores_the_height_above_the_sea(risk_model, tmp_path):
     flood_plain(tmp_path)
-    modalities, low = {"DEM": load_model(risk_model).config.modalities["DEM"]}, read_all(tmp_path)
+    config, low = load_model(risk_model).config, read_all(tmp_path)
     write(tmp_path / "DEM.tif", read(tmp_path / "DEM.tif") + 2000)
-    values = prepare([low, read_all(tmp_path)], modalities)["DEM"].values
+    values = prepare([low, read_all(tmp_path)], config)["DEM"].values
     np.testing.assert_allclose(values[0], values[1], atol=1e-3)
     assert values.std() > 0.8
 
@@ -117,7 +117,7 @@ def test_values_come_back_in_the_users_unit_and_gaps_are_not_learned(tmp_path):
     labels = np.where(np.random.default_rng(0).random(truth.shape) < 0.3, -9999, truth)
     write(tmp_path / "scene/labels.tif", labels)
     model = terraflow.train(
-        tmp_path / "scene", "labels.tif", tmp_path / "m", task="regress", init="none", epochs=3, config=SMALL
+        tmp_path / "scene", "labels.tif", tmp_path / "m", task="regress", init="none", epochs=2, config=SMALL
     )
     (path,) = terraflow.predict(model, tmp_path / "scene", tmp_path / "map.tif", config=EXACT)
     with rasterio.open(path) as file:
@@ -148,13 +148,13 @@ def test_a_search_on_stated_validation_scenes_resumes_after_its_finished_trials(
     scenes = [tmp_path / "a", tmp_path / "held/b"]
     for number, scene in enumerate(scenes):
         chequered(scene, 32, 64, seed=number, west=WEST + 1000 * number)
-    config, fits, fit = {"trials": 2, "most_steps_per_epoch": 1, "validation": [tmp_path / "held"]}, [], image.fit
+    config, fits, fit = {"trials": 2, "most_steps_per_epoch": 1, "validation": [tmp_path / "held"]}, [], Runs._train
 
-    def stop_at_the_second(network, task, *others):
+    def stop_at_the_second(runs, checkpoint, network, task, ground):
         fits.append((task.plan.learning_rate, task.plan.batch_size))
-        return 1 / 0 if len(fits) == 2 else fit(network, task, *others)
+        return 1 / 0 if len(fits) == 2 else fit(runs, checkpoint, network, task, ground)
 
-    monkeypatch.setattr(image, "fit", stop_at_the_second)
+    monkeypatch.setattr(Runs, "_train", stop_at_the_second)
     with pytest.raises(ZeroDivisionError):
         terraflow.train(scenes, "labels.tif", tmp_path / "m", init="none", epochs=1, config=config)
     model = terraflow.train(scenes, "labels.tif", tmp_path / "m", init="none", epochs=1, config=config)

@@ -12,9 +12,10 @@ import terraflow
 from terraflow import UserError
 from terraflow.models.folder import load_model
 from terraflow.training.finetuning import Finetuning
+from terraflow.training.held_out import HeldOut
 from tests.scenes import WEST, chequered, flat, read, snapshot, write
 
-QUICK = {"batch_size": 2, "window": 32}
+QUICK = {"batch_size": 2, "window": 32, "most_steps_per_epoch": 8}
 
 
 @pytest.fixture
@@ -75,14 +76,17 @@ def test_the_seed_decides_the_model(scene, tmp_path):
 def test_training_stops_early_and_keeps_the_best_epoch(scene, tmp_path, monkeypatch, capsys):
     def best_at_second_epoch(self, batch, _):
         targets = batch[1]
-        self.task.add(
-            torch.stack([0.5 - targets, (targets - 0.5) * (1 if self.current_epoch == 1 else -2)], 1), targets
-        )
-        self._validated += 1
+        scores = torch.stack([0.5 - targets, targets - 0.5], 1) * (1 if self.current_epoch == 1 else -1)
+        self._held_out.append(HeldOut.of([scores], targets, 1))
         self.averaged.module.pooling.missing.data.fill_(self.current_epoch + 1)
 
     monkeypatch.setattr(Finetuning, "validation_step", best_at_second_epoch)
-    model = train(scene, tmp_path / "model", epochs=9, config=QUICK | {"patience": 2})
+    model = train(
+        scene,
+        tmp_path / "model",
+        epochs=9,
+        config=QUICK | {"patience": 2, "use_all_labels": False, "detail_path": False},
+    )
     assert capsys.readouterr().err.count("/9: ") == 4
     assert (load_model(model).network.pooling.missing == 2).all()
 
@@ -91,6 +95,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(scene, tmp_path, monkeypa
     "settings",
     [
         {"fusion": "late", "pooling": "mean", "token_share": 0.5},
+        {"pooling": "mean", "folds": 2},
         {"pooling": "concat", "subsampling": "image", "token_share": 0.7, "precision": "float32"},
     ],
 )
@@ -101,7 +106,7 @@ def test_scenes_of_other_lengths_and_modalities_train_together(tmp_path, setting
     shutil.rmtree(scenes[0] / "S1GRD")
     next((scenes[1] / "S2L2A").iterdir()).unlink()
     write(scenes[2] / "DEM.tif", flat(300, side=30), metres=30, west=WEST + 2000)
-    model = train(scenes, tmp_path / "model", epochs=5, config={"window": 32, "batch_size": 8, **settings})
+    model = train(scenes, tmp_path / "model", epochs=2, config={"window": 32, "batch_size": 4, **settings})
     maps = terraflow.predict(model, scenes, tmp_path / "maps")
     assert (read(maps[2]) == labels).mean() > 0.8
 

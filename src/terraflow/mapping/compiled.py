@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import warnings
 from contextlib import suppress
 from importlib.resources import files
@@ -23,25 +24,40 @@ import openvino  # noqa: E402
 CACHED_ENGINES = 24
 BATCH = 256
 
+_compiling = threading.Lock()
+
 
 class Compiled(nn.Module):
     """Stands in for a module that maps tensors to tensors, by running its traced graph."""
 
-    def __init__(self, module: nn.Module, free_axes: tuple[tuple[int, ...], ...], key: str, bfloat16: bool) -> None:
-        """`free_axes` says which axes of each input vary. `key` identifies the weights."""
+    def __init__(
+        self, module: nn.Module, free_axes: tuple[tuple[int, ...], ...], key: str, bfloat16: bool, streams: int = 1
+    ) -> None:
+        """`free_axes` says which axes of each input vary. `key` identifies the weights.
+
+        So many threads as `streams` may call it at once.
+        """
         super().__init__()
-        self.module, self.free_axes, self.key = module, free_axes, key
-        self.precision = "bf16" if bfloat16 else "f32"
+        self.module, self.free_axes, self.key, self.streams = module, free_axes, key, streams
+        self.options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "NUM_STREAMS": streams,
+        }
         # By number of inputs: attention with a mask and without are two graphs.
         self.requests: dict[int, Any] = {}
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         inputs = tuple((tensor.float() if tensor.is_floating_point() else tensor).contiguous() for tensor in inputs)
-        if len(inputs) not in self.requests:
-            options = {"INFERENCE_PRECISION_HINT": self.precision, "INFERENCE_NUM_THREADS": torch.get_num_threads()}
-            engine = openvino.Core().compile_model(self._graph(inputs), "CPU", options)
-            self.requests[len(inputs)] = engine.create_infer_request()
-        results = self.requests[len(inputs)].infer([tensor.numpy() for tensor in inputs], share_inputs=True)
+        with _compiling:
+            if len(inputs) not in self.requests:
+                engine = openvino.Core().compile_model(self._graph(inputs), "CPU", self.options)
+                self.requests[len(inputs)] = [engine.create_infer_request() for _ in range(self.streams)]
+        request = (idle := self.requests[len(inputs)]).pop()
+        try:
+            results = request.infer([tensor.numpy() for tensor in inputs], share_inputs=True)
+        finally:
+            idle.append(request)
         outputs = tuple(torch.from_numpy(array) for array in results.to_tuple())
         return outputs if len(outputs) > 1 else outputs[0]
 
@@ -81,7 +97,7 @@ class CompiledInBatches(Compiled):
         if (length := inputs[0].shape[1]) not in self.requests:
             graph, cores = self._graph(inputs), torch.get_num_threads()
             graph.reshape({number: [BATCH, *array.shape[1:]] for number, array in enumerate(arrays)})
-            options = {"INFERENCE_PRECISION_HINT": self.precision, "INFERENCE_NUM_THREADS": cores, "NUM_STREAMS": cores}
+            options = self.options | {"NUM_STREAMS": cores}
             self.requests[length] = openvino.AsyncInferQueue(
                 openvino.Core().compile_model(graph, "CPU", options), 2 * cores
             )

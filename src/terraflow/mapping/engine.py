@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
-from torch import nn
 
 from terraflow.data.observations import Sample
 from terraflow.models.answers import answers
@@ -20,6 +21,11 @@ from terraflow.models.preparation import on_device, prepare
 
 if TYPE_CHECKING:
     from jaxtyping import Float
+
+    from terraflow.nn.segmenter import Segmenter
+
+MOST_STREAMS = 4  # a tile may have no more windows
+TRANSFORMER_AXES = ((0, 1), (1, 3), (0, 3))  # the batch and token axes of its tokens, rotations and mask
 
 
 class Portable:
@@ -44,37 +50,46 @@ class Engine(Portable):
             Classes.of(self.config),
             not exact and self.config.bfloat16 and has_bfloat16(self.device),
         )
-        self.tokens_per_batch = 65_536 if self.device.type == "cuda" else 2048
+        self.tokens_per_batch = 65_536 if self.device.type == "cuda" else 512
+        self.compiles, self.cores = not exact and self.device.type == "cpu", torch.get_num_threads()
 
     @cached_property
-    def network(self) -> nn.Module:
-        network = deepcopy(self.model.network).to(self.device)
-        if not self.exact and self.device.type == "cpu":
-            network.backbone.transformer = compiled_transformer(
-                network.backbone.transformer, self.model.checksum, self.bfloat16
-            )
-            network.decoder = _compiled(network.decoder, ((0,),) * 5, self.model.checksum, self.bfloat16)
+    def network(self) -> Segmenter:
+        if self.device.type != "cpu":
+            return deepcopy(self.model.network).to(self.device)
+        # The weights are shared, and only the modules around them replaced.
+        network = deepcopy(self.model.network, {id(each): each for each in self.model.network.parameters()})
+        if self.compiles:
+            from terraflow.mapping.compiled import Compiled
+
+            compiled = partial(Compiled, key=self.model.checksum, bfloat16=self.bfloat16, streams=self._streams)
+            network.backbone.transformer = compiled(network.backbone.transformer, TRANSFORMER_AXES)
+            network.decoder = compiled(network.decoder, ((0,),) * 5)
             if network.detail:
-                free = ((0, 1), (0, 1), (0, 2)) * len(self.config.modalities) + ((0,),)
-                network.detail = _compiled(network.detail, free, self.model.checksum, self.bfloat16)
+                network.detail = compiled(network.detail, ((0, 1), (0, 1), (0, 2)) * len(network.layout) + ((0,),))
         return network
+
+    def answer_all(self, batches: Sequence[Sequence[Sample]]) -> Iterator[np.ndarray]:
+        """A batch for each core beats every core on one batch: nothing waits for Python, or for another core."""
+        if self.network and self._streams == 1:
+            yield from map(self, batches)
+            return
+        torch.set_num_threads(self.cores // self._streams)
+        try:
+            with ThreadPoolExecutor(self._streams) as pool:
+                yield from pool.map(self, batches)
+        finally:
+            torch.set_num_threads(self.cores)
 
     @torch.no_grad()
     def __call__(self, windows: Sequence[Sample]) -> Float[np.ndarray, "window output row column"]:
         inputs = on_device(prepare(windows, self.config), self.device)
-        with (
-            torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16 and self.device.type == "cuda"),
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-        ):
+        with ExitStack() as modes:
+            if self.device.type == "cuda":
+                modes.enter_context(torch.autocast("cuda", torch.bfloat16, enabled=self.bfloat16))
+                modes.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
             return np.asarray(answers(self.config, self.network(inputs, self.config.selection)).cpu().numpy())
 
-
-def compiled_transformer(transformer: nn.Module, key: str, bfloat16: bool) -> nn.Module:
-    # The batch and token axes of its tokens, rotations and mask.
-    return _compiled(transformer, ((0, 1), (1, 3), (0, 3)), key, bfloat16)
-
-
-def _compiled(module: nn.Module, free_axes: tuple[tuple[int, ...], ...], key: str, bfloat16: bool) -> nn.Module:
-    from terraflow.mapping.compiled import Compiled
-
-    return Compiled(module, free_axes, key, bfloat16)
+    @property
+    def _streams(self) -> int:
+        return min(self.cores, MOST_STREAMS) if self.compiles else 1

@@ -48,11 +48,13 @@ class WindowTiles(Tiles):
         (sample, seen), (tops, lefts), window = content, self._starts(index), self.config.window
         corners = [(y, x) for y, x in product(tops, lefts) if seen[y : y + window, x : x + window].any()]
         sums = np.zeros((self.planes, tops[-1] + window, lefts[-1] + window), np.float32)
-        images = sum(layer.valid.any(axis=(1, 2)).sum() for layer in sample.values())
+        quota = self.config.quota or {}
+        images = sum(quota.get(name) or layer.valid.any(axis=(1, 2)).sum() for name, layer in sample.items())
         tokens = max(int(images), 1) * window**2 // PIXELS_PER_TOKEN
         size, weights = max(1, self.engine.tokens_per_batch // tokens), taper(window)
-        for batch in (corners[start : start + size] for start in range(0, len(corners), size)):
-            results = self.engine([cut(sample, y, x, window) for y, x in batch])
+        batches = [corners[start : start + size] for start in range(0, len(corners), size)]
+        found = self.engine.answer_all([[cut(sample, y, x, window) for y, x in batch] for batch in batches])
+        for batch, results in zip(batches, found, strict=True):
             for (y, x), answers in zip(batch, results, strict=True):
                 sums[0, y : y + window, x : x + window] += weights
                 sums[1:, y : y + window, x : x + window] += answers * weights

@@ -41,11 +41,12 @@ def write_graph(graph: Graph, path: Path) -> float:
         {0: "batch"} | ({1: f"dates_{dated.index(own)}"} if (own := name.rpartition(".")[0] + ".") in dated else {})
         for name in example
     ]
+    # The exporter's optimiser is slow, and takes small constants for zero. Runtimes have their own.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             graph, tuple(example.values()), input_names=list(example), output_names=["answers"],
-            dynamic_shapes=(tuple(free),), verbose=False,
+            dynamic_shapes=(tuple(free),), optimize=False, verbose=False,
         )  # fmt: skip
     assert program
     content = program.model_proto

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import safetensors.torch
 from pydantic import ValidationError
+from safetensors import SafetensorError
 from torch import nn
 
 from terraflow.data.stand_ins import is_remote
@@ -105,6 +106,8 @@ def load_folder(folder: Path) -> Model | PixelModel | Foundation:
         model = Model(config, build_network(config).eval(), checksum)
     try:
         (model if isinstance(model, Foundation) else model.network).load_state_dict(safetensors.torch.load(weights))
+    except SafetensorError as error:
+        raise _damaged(folder / WEIGHTS, "it is not in the safetensors format") from error
     except RuntimeError as error:
         raise _damaged(folder / CONFIG, f"it describes another network than {WEIGHTS} holds") from error
     return model

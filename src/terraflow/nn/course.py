@@ -51,4 +51,4 @@ def course(
     """Each slot's weighted mean of the valid values, and 1 where it has any. Invalid values must be zeros."""
     totals = (weights @ valid.flatten(2))[:, :, None]
     sums = (weights @ values.flatten(2)).unflatten(2, (values.shape[2], -1))
-    return sums / (totals + 1e-12), (totals * 1e12).clamp(max=1)
+    return sums / totals.clamp(min=1e-12), (totals * 1e12).clamp(max=1)
