@@ -48,7 +48,8 @@ def stored_answers(case, folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["format-1", "format-2-pixel", "format-3-values", "format-3-risk", "format-3-pretrained"]
+    "name",
+    ["format-1", "format-2-pixel", "format-3-values", "format-3-risk", "format-3-history", "format-3-pretrained"],
 )
 def test_a_stored_model_gives_its_stored_map(tmp_path, name):
     case = json.loads((CASES / f"{name}.json").read_text())
