@@ -19,6 +19,10 @@ lint: .venv/ready
 bench: .venv/ready .venv-peer/ready
 	$(BIN)/python -m benchmarks.encoder
 	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python
+	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python --size base --side 800 --windows 224 --rounds 1
+	$(BIN)/python -m benchmarks.costs
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.finetuning --peer .venv-peer/bin/python
+	$(BIN)/python -m benchmarks.verbs
 	$(BIN)/python -m benchmarks.pixels
 	$(BIN)/python -m benchmarks.inspection
 	$(BIN)/python -m benchmarks.large_maps

@@ -71,9 +71,10 @@ def near_boundaries(maps, labels):
 def measure(dataset, root, out, seed, epochs, config):
     scenes, labels, test_scenes, test_labels = dataset(root)
     task, start = "regress" if dataset is crop_yield else "classify", time.perf_counter()
+    spent = time.process_time()
     options = {"task": task, "model": "tiny", "init": "none", "epochs": epochs, "seed": seed, "config": config}
     model = terraflow.train(scenes, labels, out / "model", **options)
-    figures = {"minutes": (time.perf_counter() - start) / 60}
+    figures = {"minutes": (time.perf_counter() - start) / 60, "CPU minutes": (time.process_time() - spent) / 60}
     maps = terraflow.predict(model, test_scenes, out / "maps")
     scores = terraflow.evaluate(out / "maps", test_labels)
     figures |= {key: scores[key] for key in ("miou", "accuracy", "calibration_error", "rmse", "bias") if key in scores}

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import torch
 from affine import Affine
 
 import terraflow
-from benchmarks.timing import print_times, processor, side_by_side
-from benchmarks.workload import CHANNELS, CLASSES, DATES
+from benchmarks.timing import ceiling, print_times, processor, side_by_side
+from benchmarks.workload import CHANNELS, CLASSES, DATES, QUOTA
 from terraflow.models.config import ModelConfig
 from terraflow.models.folder import build_network, save_model
+from terraflow.models.precision import has_bfloat16
 from terraflow.models.terramind.checkpoint import MODALITIES
 from terraflow.training.start import MOST_SLOTS
 
@@ -32,15 +34,15 @@ def generate_scene(folder, side, dates=DATES):
                 file.write(random.normal(mean, spread, (CHANNELS[name], side, side)).astype(dtype))
 
 
-def random_model(folder, size, window, dates=DATES):
+def random_model(folder, size, window, dates=DATES, **changes):
     """As `train` describes it by default, but for the weights."""
     modalities = {name: MODALITIES[name] for name in CHANNELS}
     slots = tuple(np.linspace(60, 300, min(dates, MOST_SLOTS)))
     config = ModelConfig(
         size=size, fusion="early", concat_dates=None, window=window, pixel_size=10, modalities=modalities,
         classes=range(CLASSES), colours={}, slots=dict.fromkeys(CHANNELS, slots), blend=(0.3, 0.3, 0.3),
-        quota={"S2L2A": 2, "S1GRD": 1},
-    )  # fmt: skip
+        quota=QUOTA,
+    ).model_copy(update=changes)  # fmt: skip
     save_model(folder, config, build_network(config), report="")
     return folder
 
@@ -55,10 +57,10 @@ def measure(folder, arguments):
     script = Path(__file__).with_name("mapping_peer.py")
     command = [arguments.peer, script, arguments.size, str(CLASSES), folder / "scene", folder / "peer.tif"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-        jobs = {
-            "TerraTorch, late fusion, float32": partial(ask, peer, bfloat16=False),
-            "TerraTorch, late fusion, bfloat16": partial(ask, peer, bfloat16=True),
-        }
+        jobs = {"TerraTorch, late fusion, float32": partial(ask, peer, bfloat16=False)}
+        # Without instructions for it, bfloat16 is no contender.
+        if has_bfloat16(torch.device("cpu")):
+            jobs["TerraTorch, late fusion, bfloat16"] = partial(ask, peer, bfloat16=True)
         for window in arguments.windows:
             model = random_model(folder / f"model-{window}", arguments.size, window)
             jobs[f"terraflow, {window} px windows"] = partial(
@@ -74,6 +76,6 @@ if __name__ == "__main__":
     parser.add_argument("--side", type=int, default=1200)
     parser.add_argument("--windows", nargs="+", type=int, default=[224, 64])
     parser.add_argument("--rounds", type=int, default=3)
-    print(processor())
+    print(f"{processor()}; matrix products reach {ceiling():.0f} GFLOP/s in float32")
     with tempfile.TemporaryDirectory() as scratch:
         measure(Path(scratch), parser.parse_args())

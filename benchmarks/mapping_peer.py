@@ -16,23 +16,22 @@ from terratorch.tasks.tiled_inference import tiled_inference
 MODALITIES = ["S2L2A", "S1GRD"]
 
 
-def build(size, classes):
-    return EncoderDecoderFactory().build_model(
-        task="segmentation",
-        backbone=f"terramind_v1_{size}",
-        backbone_pretrained=False,
-        backbone_modalities=MODALITIES,
-        backbone_use_temporal=True,
-        backbone_temporal_pooling="mean",
-        necks=[
+def architecture(size, modalities, classes):
+    return {
+        "backbone": f"terramind_v1_{size}",
+        "backbone_pretrained": False,
+        "backbone_modalities": modalities,
+        "backbone_use_temporal": True,
+        "backbone_temporal_pooling": "mean",
+        "necks": [
             {"name": "SelectIndices", "indices": [2, 5, 8, 11]},
             {"name": "ReshapeTokensToImage", "remove_cls_token": False},
             {"name": "LearnedInterpolateToPyramidal"},
         ],
-        decoder="UNetDecoder",
-        decoder_channels=[256, 128, 64, 32] if size == "tiny" else [512, 256, 128, 64],
-        num_classes=classes,
-    )
+        "decoder": "UNetDecoder",
+        "decoder_channels": [256, 128, 64, 32] if size == "tiny" else [512, 256, 128, 64],
+        "num_classes": classes,
+    }
 
 
 @torch.no_grad()
@@ -57,7 +56,7 @@ def map_scene(model, scene, out, bfloat16):
 
 if __name__ == "__main__":
     size, classes, scene, out = sys.argv[1:]
-    model = build(size, int(classes)).eval()
+    model = EncoderDecoderFactory().build_model("segmentation", **architecture(size, MODALITIES, int(classes))).eval()
     for line in sys.stdin:
         map_scene(model, Path(scene), out, **json.loads(line))
         print("done", flush=True)

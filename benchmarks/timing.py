@@ -31,3 +31,9 @@ def processor():
     lines = Path("/proc/cpuinfo").read_text().splitlines() if platform.system() == "Linux" else []
     name = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
     return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def ceiling(side=2048):
+    """GFLOP/s of a large matrix product."""
+    matrix = torch.randn(side, side)
+    return 2e-9 * side**3 / side_by_side({"product": lambda: matrix @ matrix}, 5)["product"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-MOST_LEARNED, MOST_COMPARED = 10_000, 2**15
+MOST_LEARNED, MOST_COMPARED = 30_000, 2**15
 TREES = 100
 
 
@@ -13,8 +13,10 @@ def forest_answers(features: np.ndarray, targets: np.ndarray, others: np.ndarray
     """For the `others`, by sample: each class's probability or, without classes, the value. NaN is a gap."""
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+    # Leaves of one sample suit few, clean labels only.
+    leaf = 1 + len(targets) // 5000 if classes else 5
     kind = RandomForestClassifier if classes else RandomForestRegressor
-    forest = kind(TREES, max_features="sqrt", min_samples_leaf=1 if classes else 5, n_jobs=-1, random_state=0)
+    forest = kind(TREES, max_features="sqrt", min_samples_leaf=leaf, n_jobs=-1, random_state=0)
     # Threads would add up the trees in a changing order.
     forest.fit(features, targets).set_params(n_jobs=1)
     if not classes:

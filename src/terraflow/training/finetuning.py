@@ -75,9 +75,10 @@ class Finetuning(Learner):
             raise Diverged
         config = self.task.calibrated(held_out)
         record.measures.append(self.task.scores(config, held_out)[self.task.measure])
-        epoch, gain = len(record.measures), record.measures[-1] - record.measures[record.best_epoch - 1]
         # On few held-out labels, a barely trained network can lead by luck: the first quarter does not compete.
-        if epoch <= max(self.plan.epochs // 4, 1) or self.task.sign * gain >= 0:
+        epoch, first = len(record.measures), max(self.plan.epochs // 4, 1)
+        rivals = [self.task.sign * measure for measure in record.measures[first - 1 :]]
+        if epoch <= first or max(rivals) - rivals[-1] <= self.plan.tolerance * abs(max(rivals)):
             outputs = blended(list(held_out.paths), config.blend)[..., None, None]
             self._keep(float(self.task.loss(outputs, held_out.targets[:, None, None])))
         if epoch - record.best_epoch >= self.plan.patience:

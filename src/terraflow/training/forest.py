@@ -34,7 +34,7 @@ class Forest:
         """By pixel and output. `held_out` has the features as its one path."""
         config, plan, parts = self.task.config, self.task.plan, []
         area = CELL**2 * sum(len(site.training_cells) for site in self.ground.sites)
-        count = min(MOST_PIXELS_READ, 4 * area) // plan.window**2 + 8
+        count = min(MOST_PIXELS_READ, 2 * area) // plan.window**2 + 8
         for inputs, targets in batches(TrainingWindows(self.ground, plan.window, plan.seed), self.task, range(count)):
             step = HeldOut.step(int((~targets.isnan()).sum()) * count // len(targets), MOST_LEARNED)
             parts.append(HeldOut.of([self.features(inputs)], targets, step))

@@ -17,6 +17,8 @@ PIXELS_PER_BATCH, FEWEST_PIXELS_PER_BATCH = 2**16, 2**14
 EPOCHS, FEWEST_STEPS = 25, 16
 # A step of the detail path alone costs a tenth as much, and a random encoder has little to add to it.
 LIGHT_STEPS_FROM_RANDOM = 7
+# Smaller differences between epochs are luck, and the later one has had the rest of its schedule.
+TOLERANCE = 0.03
 SHORT_SERIES = 4  # images, of which each one matters
 VALIDATED_PIXELS, MOST_VALIDATED_PIXELS = 2**19, 2**22
 
@@ -32,6 +34,7 @@ class Plan:
     validation_pixels: int  # after each epoch
     epochs: int
     patience: int
+    tolerance: float  # a later epoch replaces the best one unless it scores worse by more than this share
     learning_rate: float
     encoder_learning_rate: float
     detail_learning_rate: float
@@ -85,6 +88,7 @@ def make_plan(
         validation_pixels=max(min(area, steps * batch_size * window**2) // (2 + 2 * light), VALIDATED_PIXELS),
         epochs=epochs,
         patience=settings.patience or max(10, epochs // 3),
+        tolerance=0 if settings.patience else TOLERANCE,
         learning_rate=settings.learning_rate or 6e-4,
         encoder_learning_rate=settings.encoder_learning_rate or settings.learning_rate or 1e-4,
         detail_learning_rate=8 * (settings.learning_rate or 6e-4),

@@ -14,7 +14,7 @@ from terraflow.verbs.arguments import as_model
 def export(model: AnyPath, out: AnyPath) -> Path:
     """Write a model as ONNX, for any number of dates. Its metadata says how to prepare the input.
 
-    >>> terraflow.export("model", "model.onnx").name
+    >>> terraflow.export("crop-model", "model.onnx").name
     'model.onnx'
     """
     from terraflow.models.exporting import require_room_for_graph, write_graph
