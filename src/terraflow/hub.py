@@ -8,11 +8,15 @@ from pathlib import Path
 from terraflow.errors import UserError
 from terraflow.schema import AnyPath
 
+FILES = (".pt", ".pth", ".ckpt", ".safetensors", ".json", ".onnx", ".tif", ".csv", ".parquet", ".gpkg")
+
 
 def repository_in(source: AnyPath) -> str | None:
-    """`hf://owner/name`, or the text `owner/name` where no folder `owner` exists. A Path object is always a path."""
+    """`hf://owner/name`, or the text `owner/name` where no folder `owner` exists. A Path or a file's name is a path."""
     match = re.fullmatch(r"(hf:/+)?(\w[\w.-]*)/(\w[\w.-]*)", str(source))
-    is_name = match and (match[1] or (isinstance(source, str) and not Path(match[2]).exists()))
+    is_name = match and (
+        match[1] or (isinstance(source, str) and not Path(match[2]).exists() and Path(source).suffix not in FILES)
+    )
     return f"{match[2]}/{match[3]}" if match and is_name else None
 
 

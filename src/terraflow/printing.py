@@ -27,6 +27,9 @@ def inspection_lines(found: dict[str, Any]) -> Iterator[str]:
 
 
 def score_lines(scores: dict[str, Any]) -> Iterator[str]:
+    if areas := scores.get("areas"):
+        yield from _area_lines(areas)
+        yield "\nOn the sample itself, without weights:"
     yield _headline(scores)
     if scores["unmapped_pixels"]:
         yield f"{scores['unmapped_pixels']:,} more labelled pixels have no data in the map and are not scored."
@@ -41,8 +44,6 @@ def score_lines(scores: dict[str, Any]) -> Iterator[str]:
         yield from (f"{year}: {_headline(own)}" for year, own in years.items())
     if flips := {name: share for name, share in scores.get("flips", {}).items() if share is not None}:
         yield "Changes from year to year: " + ", ".join(f"{share:.1%} {name}" for name, share in flips.items())
-    if areas := scores.get("areas"):
-        yield from _area_lines(areas)
 
 
 def comparison_lines(results: dict[str, dict[str, Any]]) -> Iterator[str]:
@@ -89,7 +90,7 @@ def _area_lines(areas: dict[str, Any]) -> Iterator[str]:
     def shown(interval: dict[str, float] | None, form: str = ".3f") -> str:
         return f"{interval['estimate']:{form}} ± {interval['margin']:{form}}" if interval else ""
 
-    yield f"\nWeighted by area, with 95% intervals: accuracy {shown(areas['accuracy'])}"
+    yield f"Weighted by area, with 95% intervals: accuracy {shown(areas['accuracy'])}"
     rows = [["class", "mapped, ha", "estimated, ha", "user's accuracy", "producer's accuracy"]]
     for entry in areas["classes"]:
         accuracies = shown(entry["users_accuracy"]), shown(entry["producers_accuracy"])

@@ -61,7 +61,7 @@ def test_a_model_may_be_a_repository_on_the_hub_and_a_local_path_never_asks_ther
     monkeypatch.chdir(tmp_path)
     chequered(tmp_path / "scene", 32, 32)
     assert terraflow.predict("someone/floods", "scene", config={"precision": "float32"})["map"].shape == (32, 32)
-    for mistake in ("scene/missing", Path("other/missing")):
+    for mistake in ("scene/missing", Path("other/missing"), "weights/tiny.pt"):
         with pytest.raises(UserError, match="is not a model"):
             terraflow.predict(mistake, "scene", "map.tif")
     assert asked == [("someone/floods", "config.json", None), ("someone/floods", "model.safetensors", model.name)]

@@ -120,3 +120,11 @@ def test_mistakes_are_refused_and_labels_are_never_overwritten(drawn, tmp_path):
     write(tmp_path / "twin.tif", np.ones((60, 50), "uint8"))
     with pytest.raises(UserError, match="overlap"):
         terraflow.sample(tmp_path, 100, tmp_path / "new.csv")
+
+
+def test_slips_and_a_forgotten_option_are_pointed_out(drawn, capsys):
+    path, points = drawn
+    terraflow.evaluate(path, points)
+    assert "Add --areas" in capsys.readouterr().err
+    terraflow.evaluate(path, points.assign(label=points["label"].mask(points["id"] == 3, 11)), areas=True)
+    assert "never has these labels: 11 (1)" in capsys.readouterr().err

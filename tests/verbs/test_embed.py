@@ -61,5 +61,13 @@ def test_other_files_are_not_replaced(model, scene, tmp_path):
     terraflow.predict(model, scene, tmp_path / "map.tif", config={"precision": "float32"})
     (tmp_path / "cube.zarr").mkdir()
     for name in ("map.tif", "cube.zarr"):
-        with pytest.raises(UserError, match="not an embedding"):
+        with pytest.raises(UserError, match=r"not an embedding|holds our map"):
             terraflow.embed(model, scene, tmp_path / name)
+
+
+def test_a_store_that_was_made_from_ours_is_not_replaced(model, scene, tmp_path):
+    (store,) = terraflow.embed(model, scene, tmp_path / "features.zarr")
+    ours = xr.open_zarr(store, consolidated=False, chunks=None)
+    ours.assign(clusters=ours.embedding.max("feature")).to_zarr(tmp_path / "mine.zarr", consolidated=False)
+    with pytest.raises(UserError, match="not an embedding"):
+        terraflow.embed(model, scene, tmp_path / "mine.zarr")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import rasterio
 
 import terraflow
 from terraflow import UserError
@@ -77,3 +78,14 @@ def test_history_without_years_is_refused(model, tmp_path):
         )
     with pytest.raises(UserError, match="without years"):
         terraflow.predict(model, scene, tmp_path / "map.tif", history="own")
+
+
+def test_labels_of_one_year_are_learned_from_that_season_alone(tmp_path):
+    scene, labels = landscape(tmp_path, (2019, 2020, 2021), 0)
+    with rasterio.open(labels / "2020.tif", "r+") as file:
+        file.update_tags(TERRAFLOW_YEAR=2020)
+    config = SMALL | {"most_steps_per_epoch": 1}
+    model = terraflow.train(scene, labels / "2020.tif", tmp_path / "m", init="none", epochs=1, config=config)
+    assert (load_model(model).config.yearly, load_model(model).config.slots) == (True, {"NDVI": 2})
+    with pytest.raises(UserError, match="detail path"):
+        terraflow.train(scene, labels, tmp_path / "m", init="none", history="own", config={"detail_path": False})

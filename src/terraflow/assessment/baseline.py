@@ -7,6 +7,7 @@ import numpy as np
 
 MOST_LEARNED, MOST_COMPARED = 30_000, 2**15
 TREES = 100
+MOST_SHARES = 200_000  # of a class in a leaf, in each tree: this bounds the memory
 
 
 def forest_answers(features: np.ndarray, targets: np.ndarray, others: np.ndarray, classes: int) -> np.ndarray:
@@ -16,7 +17,14 @@ def forest_answers(features: np.ndarray, targets: np.ndarray, others: np.ndarray
     # Leaves of one sample suit few, clean labels only.
     leaf = 1 + len(targets) // 5000 if classes else 5
     kind = RandomForestClassifier if classes else RandomForestRegressor
-    forest = kind(TREES, max_features="sqrt", min_samples_leaf=leaf, n_jobs=-1, random_state=0)
+    forest = kind(
+        TREES,
+        max_features="sqrt",
+        min_samples_leaf=leaf,
+        max_leaf_nodes=MOST_SHARES // (classes or 1),
+        n_jobs=-1,
+        random_state=0,
+    )
     # Threads would add up the trees in a changing order.
     forest.fit(features, targets).set_params(n_jobs=1)
     if not classes:

@@ -58,7 +58,7 @@ def content_of(maps: Sequence[RasterLabels]) -> str:
     return next(iter(kinds))
 
 
-def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> Pairs:
+def pair(maps: Sequence[Labels], labels: Sequence[Labels], by_name: bool = True) -> Pairs:
     """Labels go with the map of their year that is named as their file or folder, or else that covers their ground."""
     by_year, found = defaultdict(list), {raster: list[Labels]() for raster in maps}
     for raster in maps:
@@ -69,10 +69,13 @@ def pair(maps: Sequence[Labels], labels: Sequence[Labels]) -> Pairs:
         namesake = None if truth.year else stems.get(folder_name(truth.path.parent))
         year = namesake.year if namesake else _year_of(truth, list(by_year), several)
         named = names.get((year, _name(truth))) or namesake or names.get((year, folder_name(truth.path.parent)))
-        for raster in _covering([named] if named else by_year.get(year, []), truth):
+        for raster in _covering([named] if named and by_name else by_year.get(year, []), truth):
             found[raster].append(truth)
     if not any(found.values()):
-        raise UserError(f"No label is of a year that is mapped ({listing(sorted(year or 0 for year in by_year))}).")
+        raise UserError(
+            f"No label is of a year that is mapped ({listing(sorted(year or 0 for year in by_year))}). A label's year "
+            f"is its column `year`, or else the one in the name of {labels[0].path}. Correct that."
+        )
     return list(found.items())
 
 

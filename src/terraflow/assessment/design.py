@@ -47,6 +47,7 @@ def write_sample(strata: Strata, places: np.ndarray, path: Path) -> None:
     points = gpd.GeoSeries.from_xy(*places.T, crs=4326)
     blank = pd.Series([None] * len(points), dtype="string" if strata.maps[0].legend else "Int64")
     frame = pd.DataFrame({"id": points.index + 1, "label": blank, "design": _design(strata, points)})
+    frame = frame.assign(year=year) if (year := strata.maps[0].year) else frame
     with staged(path.parent) as scratch:
         if path.suffix.lower() == ".csv":
             frame.assign(lon=points.x, lat=points.y).to_csv(scratch / path.name, index=False)

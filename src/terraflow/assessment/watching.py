@@ -16,6 +16,7 @@ from terraflow.data.grid import overlap, part
 from terraflow.data.raster_file import OUTPUT_TAG, RasterFile, open_raster
 from terraflow.data.reading import Reading
 from terraflow.data.scene import Scene, folder_name
+from terraflow.data.sources.description import read_description
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import find_scenes
 from terraflow.errors import UserError
@@ -64,7 +65,9 @@ class Watcher:
         paths = [each.path for each in self._labels[view.raster.path]]
         folders = [path.parent for path in paths if folder_name(path.parent) == view.raster.path.stem]
         with suppress(UserError):
-            return [scene for scene in find_scenes(folders[:1], Selection(labels=paths)) if scene.layers]
+            # A catalogue is searched only for those who ask for its imagery.
+            if folders and not read_description(folders[0]).stac:
+                return [scene for scene in find_scenes(folders[:1], Selection(labels=paths)) if scene.layers]
         return []
 
     def _note(self, view: View) -> None:
@@ -73,7 +76,7 @@ class Watcher:
             claimed = np.nan_to_num(confidence.read(view.grid)[0][scored]) / 100
             self.reliability.add(claimed, (view.truth == view.mapped)[scored])
         # Edges between labels are worth seeing, and failing those, labels.
-        worth = scored[:, 1:] * (1 + 100 * (np.abs(np.diff(view.truth)) > 0)) if view.grid.width > 1 else scored
+        worth = scored * (1 + 100 * (np.abs(np.diff(view.truth, prepend=np.nan)) > 0))
         for axis in (0, 1):
             worth = np.add.reduceat(worth, np.arange(0, worth.shape[axis], SIDE), axis, np.int64)
         top, left = SIDE * np.array(np.unravel_index(worth.argmax(), worth.shape))

@@ -16,7 +16,7 @@ from terraflow.data.raster_file import OUTPUT_TAG, YEAR_TAG, open_raster
 from terraflow.data.resampling import profile
 from terraflow.errors import UserError
 
-CHUNK = 256
+CHUNK = 128
 
 
 def as_dataset(maps: Sequence[Path]) -> xr.Dataset:
@@ -43,7 +43,15 @@ def write_maps(dataset: Any, folder: Path) -> Path:
             array = dataset[kind].sel(year=year) if "year" in dataset.dims else dataset[kind]
             path = folder / ("map" + f".{year}" * bool(year) + ".confidence" * (kind != "map") + ".tif")
             tags = {key: value for key, value in array.attrs.items() if key.startswith("TERRAFLOW_")}
-            grid, nodata = array.odc.geobox, array.attrs.get("nodata")
+            grid, nodata = array.odc.geobox, array.attrs.get("nodata", array.attrs.get("_FillValue"))
+            array = array.squeeze(
+                [name for name in array.dims if name not in grid.dimensions and array.sizes[name] == 1]
+            )
+            if array.ndim > 2 or array.dtype.kind not in "iuf" or (nodata is None and array.dtype.kind != "f"):
+                raise UserError(
+                    "The xarray prediction must be one band of numbers, with NaN or an attribute `nodata` for its "
+                    "gaps. Keep the attributes that `predict` gave it, or set that one."
+                )
             with rasterio.open(path, "w", "GTiff", count=1, dtype=array.dtype, nodata=nodata, **profile(grid)) as file:
                 file.write(array.transpose(*grid.dimensions).to_numpy(), 1)
                 file.update_tags(**tags | ({YEAR_TAG: year} if year else {}))
@@ -52,7 +60,14 @@ def write_maps(dataset: Any, folder: Path) -> Path:
 
 
 def is_our_zarr(path: Path) -> bool:
-    return (path / "zarr.json").is_file() and OUTPUT_TAG in (path / "zarr.json").read_text(encoding="utf-8")
+    """xarray hands our attribute on to whatever is made of the store, so its members count too."""
+    if not (path / "zarr.json").is_file():
+        return False
+    group = zarr.open_group(path, mode="r")
+    return (
+        set(group) <= {group.attrs.get(OUTPUT_TAG), "x", "y", "longitude", "latitude", "spatial_ref"}
+        and OUTPUT_TAG in group.attrs
+    )
 
 
 def copy_to_zarr(source: Path, path: Path) -> None:

@@ -16,8 +16,9 @@ from terraflow.models.config import ModelConfig
 from terraflow.models.deciding import Classes
 from terraflow.progress import note
 
+EMBEDDING = "embedding"
 KINDS = ("map", "confidence", "probabilities")
-OTHER_FORMATS = (".csv", ".gpkg", ".jp2", ".jpg", ".nc", ".png", ".shp", ".zarr")
+OTHER_FORMATS = (".csv", ".gpkg", ".jp2", ".jpg", ".nc", ".parquet", ".png", ".shp", ".zarr")
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def parcels_path(map_path: Path) -> Path:
     return map_path.with_suffix(".parcels.gpkg")
 
 
-def map_paths(out: Path, names: Sequence[str], zones: Sequence[Sequence[int | None]]) -> list[Path]:
+def map_paths(out: Path, names: Sequence[str], zones: Sequence[Sequence[int | None]], kind: str = "map") -> list[Path]:
     """Where the map of each zone of each scene goes: to `out` if that names a GeoTIFF, else into it."""
     one_file = out.suffix.lower() in GEOTIFF
     if one_file and len(names) > 1:
@@ -101,15 +102,15 @@ def map_paths(out: Path, names: Sequence[str], zones: Sequence[Sequence[int | No
     pairs = zip(paths.values(), zones, strict=True)
     found = [path.with_suffix(f".utm{zone:02}{path.suffix}") if zone else path for path, own in pairs for zone in own]
     for path in found:
-        require_room_for_map(path)
+        require_room_for_map(path, kind)
     if earlier := [path for path in paths.values() if path not in found and path.exists()]:
         note(f"Now that each UTM zone gets its own map, these earlier ones are out of date: {listing(earlier, 5)}")
     return found
 
 
-def require_room_for_map(path: Path) -> None:
+def require_room_for_map(path: Path, own: str = "map") -> None:
     for kind in KINDS:
-        _refuse_foreign(product_path(path, kind))
+        _refuse_foreign(product_path(path, kind), own == EMBEDDING)
     if parcels_path(path).exists():
         from terraflow.mapping.parcels import is_our_summary
 
@@ -117,13 +118,15 @@ def require_room_for_map(path: Path) -> None:
             raise UserError(f"terraflow did not write {parcels_path(path)}. Choose another --out, or remove it.")
 
 
-def _refuse_foreign(path: Path) -> None:
+def _refuse_foreign(path: Path, embeds: bool) -> None:
     try:
-        foreign = output_kind(path) is None
+        kind = output_kind(path)
     except UserError:
         # A local file that is no raster is a wreck. An object may only be out of reach.
         if stands_for(path):
             raise
         return
-    if foreign:
+    if kind is None:
         raise UserError(f"{path} is a raster that terraflow did not write. Choose another --out, or remove it.")
+    if embeds != (kind == EMBEDDING):
+        raise UserError(f"{path} holds our {kind}, which this would replace. Choose another --out, or remove it.")

@@ -84,6 +84,8 @@ def _to_cog(draft: Path, path: Path, product: Product) -> None:
     rasterio.shutil.copy(
         draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads="all_cpus",
         overview_resampling="nearest" if product.kind == "map" else "average",
+        # A block holds all its bands, and should fit GDAL's cache.
+        blocksize=512 if len(product.bands) <= 16 else 128,
     )  # fmt: skip
     # GDAL does not report a write that fails as the file closes.
     with rasterio.open(path) as file:
@@ -94,7 +96,7 @@ def _to_cog(draft: Path, path: Path, product: Product) -> None:
 def _create(path: Path, product: Product, grid: GeoBox) -> Any:
     file = rasterio.open(
         path, "w", driver="GTiff", count=len(product.bands), dtype=product.dtype, nodata=product.nodata, tiled=True,
-        bigtiff="if_safer", **profile(grid),
+        bigtiff="if_safer", interleave="band", **profile(grid),
     )  # fmt: skip
     file.update_tags(**{OUTPUT_TAG: product.kind} | product.tags)
     file.descriptions = product.bands

@@ -19,6 +19,7 @@ from terraflow.models.pixel.config import PixelConfig, build_ensemble
 from terraflow.nn.pixel import PixelEnsemble
 from terraflow.nn.segmenter import Segmenter
 from terraflow.nn.sizes import SIZES
+from terraflow.progress import note
 from terraflow.schema import AnyPath, faults
 from terraflow.staging import staged
 
@@ -62,6 +63,7 @@ def model_folder(source: AnyPath) -> Path:
     """A path stays as it is, and a repository on the hub is downloaded."""
     if not (repository := repository_in(source)):
         return Path(source)
+    note(f"Fetching {repository} from the Hugging Face hub.")
     return fetch(repository, [CONFIG, WEIGHTS], "Nor is it a folder here. Check the path, or the name and your access.")
 
 

@@ -41,9 +41,11 @@ class Reader(nn.Module):
     ) -> Float[Tensor, "batch feature input"]:
         """The inputs are the values, and then whether each slot has any."""
         pixels = present.sum(dim=3).clamp(min=1)
-        mean, square = values.sum(dim=3) / pixels, torch.linalg.vector_norm(values, dim=3).square() / pixels
+        mean = values.sum(dim=3) / pixels
+        # From centred values, or bfloat16 would lose the spread of a uniform window.
+        spread = torch.linalg.vector_norm(values - mean[..., None] * present, dim=3) / pixels.sqrt()
         # Standardising by the window is linear, so it is done to the weights and not to every pixel.
-        gains = self.contrasts / ((square - mean.square()).relu().sqrt()[:, None] + LEAST_SPREAD)
+        gains = self.contrasts / (spread[:, None] + LEAST_SPREAD)
         gains = functional.pad(gains, (0, 0, 0, 0, OWN, 0))
         return torch.cat([(self.values + gains).flatten(2), self.presence - (gains * mean[:, None]).sum(dim=3)], dim=2)
 

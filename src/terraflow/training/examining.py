@@ -65,6 +65,7 @@ class Exam:
 
     def __init__(self, config: ModelConfig, plan: Plan) -> None:
         self.config, self.plan, self.task = config, plan, task_for(config, plan)
+        self.task.is_final = True
         self._folds: list[tuple[Ground, HeldOut]] = []
         self._compared: list[tuple[HeldOut, np.ndarray]] = []
         self._examples: list[tuple[tuple[str, np.ndarray], np.ndarray, list[Tensor]]] = []
@@ -145,4 +146,6 @@ def _rounded(network: Segmenter) -> Segmenter:
     for module in rounded.modules():
         if isinstance(module, nn.Linear | nn.Conv2d | nn.ConvTranspose2d | Block):
             module.register_forward_hook(lambda _, __, output: output.bfloat16().float())
+    if rounded.detail:
+        rounded.detail.register_forward_pre_hook(lambda _, inputs: tuple(each.bfloat16().float() for each in inputs))
     return rounded

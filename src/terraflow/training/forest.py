@@ -8,14 +8,14 @@ from terraflow.assessment.baseline import MOST_LEARNED, forest_answers
 from terraflow.data.labels.index import CELL
 from terraflow.models.preparation import Inputs
 from terraflow.nn.course import course, course_arguments
-from terraflow.training.fitting import batches
 from terraflow.training.ground import Ground
 from terraflow.training.held_out import HeldOut
 from terraflow.training.start import slots_of
+from terraflow.training.statistics import some_corners
 from terraflow.training.tasks import Task
-from terraflow.training.windows import TrainingWindows
+from terraflow.training.windows import Batcher
 
-MOST_PIXELS_READ = 2**21
+MOST_CELLS, CELLS_AT_ONCE = 4096, 64
 
 
 class Forest:
@@ -28,15 +28,19 @@ class Forest:
             course(*course_arguments(inputs, name, len(bands), self.slots[name]))[0].flatten(1, 2)
             for name, bands in self.task.config.bands.items()
         ]
-        return torch.unflatten(torch.cat(parts, dim=1), 2, (self.task.plan.window, -1))
+        return torch.unflatten(torch.cat(parts, dim=1), 2, next(iter(inputs.values())).values.shape[3:])
 
     def answers(self, held_out: HeldOut) -> np.ndarray:
         """By pixel and output. `held_out` has the features as its one path."""
-        config, plan, parts = self.task.config, self.task.plan, []
-        area = CELL**2 * sum(len(site.training_cells) for site in self.ground.sites)
-        count = min(MOST_PIXELS_READ, 2 * area) // plan.window**2 + 8
-        for inputs, targets in batches(TrainingWindows(self.ground, plan.window, plan.seed), self.task, range(count)):
-            step = HeldOut.step(int((~targets.isnan()).sum()) * count // len(targets), MOST_LEARNED)
+        config, sites, parts = self.task.config, self.ground.sites, []
+        corners = some_corners(sites, np.random.default_rng(self.task.plan.seed), MOST_CELLS)
+        per_cell = sum(site.index.counts.sum() - site.held_out_pixels for site in sites) / sum(
+            len(site.training_cells) for site in sites
+        )
+        step = HeldOut.step(int(per_cell * len(corners)), MOST_LEARNED)
+        for start in range(0, len(corners), CELLS_AT_ONCE):
+            cells = [site.window(top, left, CELL, False) for site, top, left in corners[start : start + CELLS_AT_ONCE]]
+            inputs, targets = Batcher(config)(cells)
             parts.append(HeldOut.of([self.features(inputs)], targets, step))
         learned = HeldOut.joined(parts)
         features, others = learned.paths[0].numpy(), held_out.paths[0].numpy()

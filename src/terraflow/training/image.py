@@ -27,6 +27,8 @@ from terraflow.training.seasons import YearlyLabels, seasons_by_year
 from terraflow.training.start import describe, starting_network, starting_weights
 from terraflow.training.trainer import Diverged
 
+LONGEST_SEASON = 548  # days
+
 
 def train_image_model(scenes: Sequence[Scene], labels: Sequence[YearlyLabels], out: Path, job: ImageJob) -> None:
     settings, (season, found) = job.settings, _by_year(scenes, labels, job)
@@ -55,7 +57,16 @@ def train_image_model(scenes: Sequence[Scene], labels: Sequence[YearlyLabels], o
         archive.version(year) for scene in scenes for archive in job.given_history(scene) for year in archive.years
     ]
     others = settings.model_dump(exclude={"memory", "gpus"})
-    run = fingerprint(ground.version(), config, plan, start, others, job.history is False, given)
+    run = fingerprint(
+        ground.version(),
+        config,
+        plan,
+        start,
+        others,
+        job.history is False,
+        given,
+        [scene.version() for scene in scenes],
+    )
     with workspace(out) as folder:
         runs = Runs(checkpoint_in(folder, run), pretrained, settings.precision == "float32")
         if season:
@@ -102,9 +113,17 @@ def train_image_model(scenes: Sequence[Scene], labels: Sequence[YearlyLabels], o
 def _by_year(
     scenes: Sequence[Scene], labels: Sequence[YearlyLabels], job: ImageJob
 ) -> tuple[Season | None, list[Labelled]]:
-    """A scene with one year's labels and no history is one series, however long."""
+    """A scene is one series if its labels have no year, or if it has one season and no history."""
     job.require_years(any(year for own in labels for year in own))
-    if not job.history and all(len(own) <= 1 for own in labels):
+    if job.history and not job.settings.detail_path:
+        raise UserError("History joins the network in its detail path. Remove `detail_path: false`, or --history.")
+    spans = [
+        (scene.dates[-1] - scene.dates[0]).days
+        for scene, own in zip(scenes, labels, strict=True)
+        if scene.dates and any(own)
+    ]
+    several_seasons = max(spans, default=0) > LONGEST_SEASON and job.task != "risk" and not job.settings.dates
+    if not job.history and not several_seasons and all(len(own) <= 1 for own in labels):
         pairs = zip(scenes, labels, strict=True)
         return None, [Labelled(scene, next(iter(own.values()), None), scene.grid) for scene, own in pairs]
     if job.task == "risk" or job.settings.dates:

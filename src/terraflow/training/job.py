@@ -70,3 +70,6 @@ class ImageJob(Job):
     init: AnyPath | None
     size: SizeName | None
     epochs: int | None
+
+    def makes_history(self, labelled_years: Collection[object]) -> bool:
+        return self.settings.detail_path and super().makes_history(labelled_years)

@@ -32,6 +32,7 @@ class Plan:
     freeze_encoder: bool
     light_steps: int  # before each step of the whole network
     validation_pixels: int  # after each epoch
+    folds: int
     epochs: int
     patience: int
     tolerance: float  # a later epoch replaces the best one unless it scores worse by more than this share
@@ -86,6 +87,7 @@ def make_plan(
         freeze_encoder=settings.freeze_encoder,
         light_steps=light,
         validation_pixels=max(min(area, steps * batch_size * window**2) // (2 + 2 * light), VALIDATED_PIXELS),
+        folds=settings.folds or 1,
         epochs=epochs,
         patience=settings.patience or max(10, epochs // 3),
         tolerance=0 if settings.patience else TOLERANCE,

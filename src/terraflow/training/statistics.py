@@ -43,11 +43,11 @@ def describe_target(ground: Ground, seed: int) -> tuple[float, float]:
     return float(np.nanmean(values)), spread
 
 
-def some_corners(sites: Sequence[Site], random: np.random.Generator) -> list[tuple[Site, int, int]]:
+def some_corners(sites: Sequence[Site], random: np.random.Generator, most: int = CELLS) -> list[tuple[Site, int, int]]:
     """Of training cells."""
     cells = [_some_cells(site, CHUNKS // len(sites) + 1, random) for site in sites]
     ends = np.cumsum([0, *map(len, cells)])
-    chosen = np.sort(random.choice(ends[-1], min(CELLS, ends[-1]), replace=False))
+    chosen = np.sort(random.choice(ends[-1], min(most, ends[-1]), replace=False))
     pairs = zip(chosen, ends.searchsorted(chosen, side="right") - 1, strict=True)
     return [(sites[index], *(CELL * cells[index][cell - ends[index]]).tolist()) for cell, index in pairs]
 

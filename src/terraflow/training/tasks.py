@@ -39,6 +39,7 @@ class Task(ABC):
 
     def __init__(self, config: ModelConfig, plan: Plan) -> None:
         self.config, self.plan = config, plan
+        self.is_final = False  # else a fold may lack what only all folds together need
 
     @abstractmethod
     def misfit(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -136,6 +137,8 @@ class Risk(Task):
         """With a line through the logits, and the threshold that gives the best F1."""
         config, hit = super().calibrated(held_out), (held_out.targets == self._disaster).numpy()
         if hit.all() or not hit.any():
+            if self.plan.folds > 1 and not self.is_final:
+                return config
             raise UserError(
                 "The labels held out for validation show only hit or only spared ground, which gives no threshold. "
                 "Label both in more places."

@@ -1,7 +1,6 @@
 """The windows that a run trains and validates on."""
 
-import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from terraflow.data.observations import Sample, turned, turned_sample
 from terraflow.models.config import ModelConfig
 from terraflow.models.preparation import Inputs, prepare
 from terraflow.training.ground import Ground
+from terraflow.training.plan import MOST_VALIDATED_PIXELS
 from terraflow.training.site import CHUNKS_KEPT, Site
 
 Window = tuple[Sample, np.ndarray]
@@ -63,19 +63,22 @@ class ValidationWindows(Dataset[Window]):
 
     def __init__(self, ground: Ground, side: int, seed: int, most_pixels: int) -> None:
         self.side = side
-        together = defaultdict(list)
+        together, labels = defaultdict(list), Counter[tuple[Site, int, int]]()
         for site in ground.sites:
-            for top, left in (side * np.unique(site.validation_cells * CELL // side, axis=0)).tolist():
-                unit = max(site.chunk, side)
-                together[site, top // unit, left // unit].append((site, top, left))
-        groups = list(together.values())
-        order = np.random.default_rng(seed).permutation(len(groups))
-        sizes = np.array([len(groups[index]) for index in order])
-        fits = (np.cumsum(sizes) - sizes) * side**2 < most_pixels
-        self.tiles = [tile for index in sorted(order[fits]) for tile in groups[index]]
-        # About how many labels they hold.
-        labels = sum(site.held_out_pixels for site in ground.sites)
-        self.pixels = math.ceil(labels * sizes[fits].sum() / max(sizes.sum(), 1))
+            corners, cells = np.unique(site.validation_cells * CELL // side * side, axis=0, return_counts=True)
+            unit, per_cell = max(site.chunk, side), site.held_out_pixels / max(cells.sum(), 1)
+            for (top, left), count in zip(corners.tolist(), cells.tolist(), strict=True):
+                together[key := (site, top // unit, left // unit)].append((site, top, left))
+                labels[key] += round(count * per_cell)
+        keys = list(together)
+        sizes = np.array([(labels[key], len(together[key]) * side**2) for key in keys], int).reshape(-1, 2)
+        order = np.random.default_rng(seed).permutation(len(keys))
+        # Sparse labels take more windows, up to a limit.
+        fits = (
+            sizes[order].cumsum(axis=0) - sizes[order] < (most_pixels, max(most_pixels, MOST_VALIDATED_PIXELS))
+        ).all(axis=1)
+        self.tiles = [tile for index in sorted(order[fits]) for tile in together[keys[index]]]
+        self.pixels = int(sizes[order[fits], 0].sum())  # that are labelled, about
 
     def __len__(self) -> int:
         return len(self.tiles)

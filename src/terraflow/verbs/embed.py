@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from terraflow.data.raster_file import OUTPUT_TAG, output_kind
+from terraflow.data.raster_file import OUTPUT_TAG
 from terraflow.data.scene import Scene
 from terraflow.data.season import dekads, years_without_labels
 from terraflow.data.sources.image import Selection
 from terraflow.data.sources.opening import open_scenes
 from terraflow.data.stand_ins import is_remote
-from terraflow.errors import UserError
+from terraflow.errors import UserError, listing
 from terraflow.fingerprint import digest
 from terraflow.mapping.features import FeatureTiles
 from terraflow.mapping.journal import forget
 from terraflow.mapping.making import Mapper
-from terraflow.mapping.products import Product
+from terraflow.mapping.products import EMBEDDING, Product
 from terraflow.mapping.workers import here
 from terraflow.models.embedders import Patches, Pixels, Samples
 from terraflow.models.encoder import find_model
@@ -32,7 +32,6 @@ from terraflow.verbs.arguments import Data, Day, as_date, as_memory, as_model, o
 from terraflow.verbs.predict import scenes_and_paths
 from terraflow.verbs.results import in_memory
 
-KIND = "embedding"
 TERRAMIND_METRES = 10
 
 Loaded = Model | PixelModel | Foundation | Pretrained
@@ -73,22 +72,19 @@ def embed(
         refuse_options("a table", area=area)
         return [_embed_table(loaded, table, selection, settings, out)]
 
-    as_zarr = out.suffix.lower() == ".zarr"
-    scenes, paths = scenes_and_paths(
-        open_scenes(origins, selection), area, out.with_name(f".{out.name}.tif") if as_zarr else out
-    )
-    finals = [
-        path.with_name(path.name[1:].replace(".zarr", "").removesuffix(".tif") + ".zarr") if as_zarr else path
-        for path in paths
-    ]
-    _require_room(finals)
+    found = open_scenes(origins, selection)
+    if (as_zarr := out.suffix.lower() == ".zarr") and len(found) > 1:
+        raise UserError(f"--out {out} is one store, and there are {len(found)} scenes. Give a folder, for GeoTIFFs.")
+    scenes, paths = scenes_and_paths(found, area, out.with_name(f".{out.stem}.tif") if as_zarr else out, EMBEDDING)
+    finals = [path.with_name(path.stem[1:] + out.suffix) if as_zarr else path for path in paths]
+    _require_room_for_stores(finals * as_zarr)
     plans, mapper = (
         [_tiles(loaded, model, scene, per_pixel) for scene in scenes],
         Mapper(as_memory(memory, settings), here, None),
     )
     for tiles, path, final in zip(plans, paths, finals, strict=True):
         product = Product(
-            "map", "float32", np.nan, _names(tiles.planes - 1), lambda features: features, tags={OUTPUT_TAG: KIND}
+            "map", "float32", np.nan, _names(tiles.planes - 1), lambda features: features, tags={OUTPUT_TAG: EMBEDDING}
         )
         mapper.make(tiles, path, [product], tiles.grid)
         if as_zarr:
@@ -122,7 +118,9 @@ def _tiles(loaded: Loaded, name: AnyPath, scene: Scene, per_pixel: bool) -> Feat
         embedder = Pixels(loaded)
     else:
         raise UserError(f"{name} has no path at full resolution, which `train` adds. Leave out --per-pixel.")
-    if cautions := check_scene(scene, embedder.config):
+    if isinstance(loaded, Foundation) and (absent := loaded.config.modalities.keys() - scene.layers.keys()):
+        note(f"The features of {scene.path} are without {listing(sorted(absent))}. Compare them only with such ones.")
+    if cautions := check_scene(scene, loaded.config if isinstance(loaded, Model) else embedder.config):
         note(f"Expect less of the features of {scene.path}. {' '.join(cautions)}")
     if isinstance(loaded, Model | PixelModel) and (season := loaded.config.season):
         times = dekads(scene.dates)
@@ -153,9 +151,9 @@ def _names(count: int) -> tuple[str, ...]:
     return tuple(f"feature.{number}" for number in range(count))
 
 
-def _require_room(paths: Sequence[Path]) -> None:
+def _require_room_for_stores(paths: Sequence[Path]) -> None:
     for path in filter(Path.exists, paths):
         from terraflow.data.arrays import is_our_zarr
 
-        if not (is_our_zarr(path) if path.suffix == ".zarr" else output_kind(path) == KIND):
+        if not is_our_zarr(path):
             raise UserError(f"{path} is not an embedding that terraflow wrote. Choose another --out, or remove it.")

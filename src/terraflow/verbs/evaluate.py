@@ -54,7 +54,9 @@ def evaluate(
     >>> terraflow.evaluate("map.tif", "scene/labels.tif")["accuracy"] > 0.9
     True
     """
-    settings, (source,), sources = read_settings(config), as_list(prediction), as_list(labels)
+    settings, (source, *others), sources = read_settings(config), as_list(prediction) or [None], as_list(labels)
+    if others:
+        raise UserError("Several predictions were given. Give their folder, or evaluate them one by one.")
     missing = [each for each in sources if isinstance(each, Path) and not matching(each)]
     if missing or not sources:
         raise UserError(
@@ -101,12 +103,15 @@ def _of_maps(
     drawn: bool,
 ) -> tuple[Scores, Pictures]:
     if not isinstance(source, Path):
-        raise UserError(f"The prediction can't be a {type(source).__name__}. Give what `predict` wrote or returned.")
+        raise UserError(f"The prediction can't be a {type(source).__name__}. Give a path, or one scene's Dataset.")
     maps = open_maps(source)
     reader = LabelReader(column, settings, (content := content_of(maps)) == "value")
     refuse_options("a map of values or risk", areas=areas and content != "class")
     scenes = [] if imagery is None else open_scenes(origins_of(imagery), Selection(description=settings.data))
-    pairs = pair(maps, files := [each for labels in sources for each in reader.open(labels)])
+    files = [each for labels in sources for each in reader.open(labels)]
+    pairs = pair(maps, files, by_name=not areas)
+    if not areas and any(getattr(each, "stratified", False) for each in files):
+        note("These labels are a stratified sample, so the scores count rare classes too much. Add --areas.")
     _report_gaps(pairs, len(files))
     # The codes of text classes are ours, so they are compared by name, and never with a user's numbers.
     legend = shared_legend(files if content == "risk" else [*maps, *files], maps[0].legend)
@@ -128,7 +133,9 @@ def _of_maps(
         codes |= {int(code) for view in examples for code in np.unique(view.mapped[~np.isnan(view.mapped)])}
         painter = Painter("classify", class_colours(sorted(codes), maps[0].colours))
     if areas:
-        scores["areas"] = _areas(scores, [joined([each], legend) for each in maps], sources, files, legend, settings)
+        years = {raster.year for raster, own in pairs if own}
+        cover = [joined([each], legend) for each in maps if each.year in years]
+        scores["areas"] = _areas(scores, cover, sources, files, legend, settings)
     return scores, (painter, [watcher.row(view, painter, scenes) for view in examples if drawn])
 
 
@@ -172,6 +179,8 @@ def _areas(
     )
     if doubt:
         note(doubt)
+    if new := [f"{each['name']} ({each['pixels']})" for each in scores["classes"] if each["code"] not in strata.pixels]:
+        note(f"The map never has these labels: {listing(new)}. Correct any slip, or it gets an area of its own.")
     return result
 
 

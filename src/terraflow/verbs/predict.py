@@ -116,7 +116,9 @@ def predict(
     return [address_of(path) for path in made] if is_remote(Path(out)) else made
 
 
-def scenes_and_paths(scenes: Sequence[Scene], area: Any, out: Path) -> tuple[list[Scene], list[Path]]:
+def scenes_and_paths(
+    scenes: Sequence[Scene], area: Any, out: Path, kind: str = "map"
+) -> tuple[list[Scene], list[Path]]:
     if area is not None:
         from terraflow.data.area import open_area
 
@@ -128,7 +130,7 @@ def scenes_and_paths(scenes: Sequence[Scene], area: Any, out: Path) -> tuple[lis
         if outside:
             note(f"Not mapped, as they lie outside the area: {listing(outside, 5)}")
     parts = [by_zone(scene) for scene in scenes]
-    paths = map_paths(out, [scene.name for scene in scenes], [[part.zone for part in own] for own in parts])
+    paths = map_paths(out, [scene.name for scene in scenes], [[part.zone for part in own] for own in parts], kind)
     return [part for own in parts for part in own], paths
 
 

@@ -7,9 +7,10 @@ from pydantic import NonNegativeInt, PositiveInt
 from terraflow.assessment.comparison import content_of, open_maps
 from terraflow.assessment.design import require_one_cover, require_room_for_sample, write_sample
 from terraflow.assessment.strata import Strata
+from terraflow.data.archive import MASK_CODES, MASKED
 from terraflow.data.labels.base import joined, shared_legend
 from terraflow.data.stand_ins import is_remote
-from terraflow.errors import UserError
+from terraflow.errors import UserError, listing
 from terraflow.progress import note
 from terraflow.schema import AnyPath, Strict, validated
 from terraflow.verbs.arguments import as_path
@@ -36,5 +37,9 @@ def sample(map: AnyPath, size: int, out: AnyPath, *, seed: int = 0) -> Path:
     legend = shared_legend(maps, maps[0].legend)
     strata = Strata.of([joined([each], legend) for each in maps])
     write_sample(strata, strata.draw(options.size, options.seed), out)
+    note(f"The map's classes are {listing((legend.get(code, code) for code in strata.pixels), 50)}.")
+    if masked := [code for code in strata.pixels if legend.get(code) == MASKED or (not legend and code in MASK_CODES)]:
+        name = legend.get(masked[0], masked[0])
+        note(f"Masked ground is sampled too, as crops may hide there. Where it is rightly masked, label it {name}.")
     note(f"Fill in the `label` of every point, and then:  terraflow evaluate {map} --labels {out} --areas")
     return out

@@ -10,7 +10,7 @@ from odc.geo.geobox import GeoBox
 
 from terraflow.data.colours import Colours
 from terraflow.data.grid import covering, overlap
-from terraflow.errors import UserError
+from terraflow.errors import UserError, listing
 
 Legend = dict[int, str]
 
@@ -68,7 +68,10 @@ def shared_legend(labels: Sequence[Labels], known: Legend | None = None) -> Lege
     """One code for each text class, from 1 in the order of their names. The `known` ones keep theirs."""
     named, numbered = ([each for each in labels if bool(each.legend) == has] for has in (True, False))
     if named and numbered:
-        raise UserError(f"{named[0].path} has text classes and {numbered[0].path} has numbers. Use one kind.")
+        raise UserError(
+            f"{named[0].path} has text classes and {numbered[0].path} has numbers. Use one kind. The text classes are "
+            f"{listing(sorted(named[0].legend.values(), key=str.isdigit))}."
+        )
     legend = dict(known or {})
     seen = {name.casefold() for name in legend.values()}
     for name in sorted(

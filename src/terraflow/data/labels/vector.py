@@ -23,6 +23,7 @@ class VectorLabels(Labels):
     shapes: gpd.GeoSeries
     codes: np.ndarray
     skipped: int
+    stratified: bool = False  # by `terraflow sample`
 
     def read(self, grid: GeoBox) -> np.ndarray:
         """A polygon labels the pixels whose centres it holds. A pixel that two classes claim has no label."""
@@ -67,15 +68,25 @@ def from_shapes(source: Path | pd.DataFrame, column: str | None, settings: Setti
 def by_year(frame: gpd.GeoDataFrame, codes: np.ndarray, legend: Legend, path: Path) -> list[Labels]:
     usable = ~np.isnan(codes) & ~frame.is_empty.to_numpy()
     if not usable.any():
-        raise UserError(f"{path} has no shape with a class. Check --label-column.")
+        raise UserError(f"{path} has no shape with a class. Fill in its labels, or check --label-column.")
     frame, codes, skipped = frame[usable], codes[usable], int((~usable).sum())
+    stratified = any(
+        str(name).casefold() == "design" and str(cells.iloc[0]).startswith("sample-") for name, cells in frame.items()
+    )
     years, found = years_of(frame, path), list[Labels]()
     for year in np.unique(years).tolist():
         shapes = frame.geometry[years == year].reset_index(drop=True)
         grid, own = _covering_grid(shapes), codes[years == year]
         found.append(
             VectorLabels(
-                path=path, grid=grid, legend=legend, year=year or None, shapes=shapes, codes=own, skipped=skipped
+                path=path,
+                grid=grid,
+                legend=legend,
+                year=year or None,
+                shapes=shapes,
+                codes=own,
+                skipped=skipped,
+                stratified=stratified,
             )
         )
     return found
