@@ -61,8 +61,9 @@ def quick_look(sample: Sample) -> tuple[str, np.ndarray]:
     step = len(layer.valid) - 1 - int(layer.valid.mean(axis=(1, 2)).round(1)[::-1].argmax())
     visible = [layer.bands.index(band) for band in ("B04", "B03", "B02") if band in layer.bands]
     image = np.moveaxis(layer.values[step, visible if len(visible) == 3 else np.arange(3) % len(layer.bands)], 0, -1)
-    low, high = np.percentile(image[valid], [1, 99]) if (valid := layer.valid[step]).any() else (0, 1)
-    stretched = np.where(valid[..., None], np.interp(image, (low, high), (0, 255)), BLANK).astype(np.uint8)
+    low, high = np.percentile(image[valid], [1, 99], axis=0) if (valid := layer.valid[step]).any() else (0, 1)
+    scaled = (255 * (image - low) / np.maximum(high - low, 1e-9)).clip(0, 255)
+    stretched = np.where(valid[..., None], scaled, BLANK).astype(np.uint8)
     return name if layer.days is None else f"{name}, {np.datetime64(DAY_ZERO) + layer.days[step]}", stretched
 
 

@@ -80,7 +80,7 @@ def copy_to_zarr(source: Path, path: Path) -> None:
         array = zarr.open_group(store).create_array(
             kind, shape=(file.count, *file.shape), dtype=raster.dtype, chunks=(file.count, CHUNK, CHUNK),
             fill_value=np.nan, dimension_names=("feature", *raster.grid.dimensions),
-            attributes={"grid_mapping": "spatial_ref", "coordinates": "spatial_ref"},
+            attributes={OUTPUT_TAG: kind, "grid_mapping": "spatial_ref", "coordinates": "spatial_ref"},
         )  # fmt: skip
         for _, window in file.block_windows():
             array[:, *window.toslices()] = file.read(window=window)

@@ -77,10 +77,13 @@ class Finetuning(Learner):
         record.measures.append(self.task.scores(config, held_out)[self.task.measure])
         # On few held-out labels, a barely trained network can lead by luck: the first quarter does not compete.
         epoch, first = len(record.measures), max(self.plan.epochs // 4, 1)
-        rivals = [self.task.sign * measure for measure in record.measures[first - 1 :]]
-        if epoch <= first or max(rivals) - rivals[-1] <= self.plan.tolerance * abs(max(rivals)):
-            outputs = blended(list(held_out.paths), config.blend)[..., None, None]
-            self._keep(float(self.task.loss(outputs, held_out.targets[:, None, None])))
+        best = max(self.task.sign * measure for measure in record.measures[min(first, epoch) - 1 :])
+        outputs = blended(list(held_out.paths), config.blend)[..., None, None]
+        loss, tolerance = float(self.task.loss(outputs, held_out.targets[:, None, None])), self.plan.tolerance
+        # One pixel of a rare class can make a record score, which a lower loss then overrules.
+        is_near = best - self.task.sign * record.measures[-1] <= tolerance * abs(best)
+        if epoch <= first or is_near or (tolerance and loss <= record.best_loss):
+            self._keep(loss)
         if epoch - record.best_epoch >= self.plan.patience:
             self.trainer.should_stop = True
 

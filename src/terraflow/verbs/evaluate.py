@@ -86,7 +86,7 @@ def evaluate(
     if page:
         names = {"map": [source], "labels": sources}
         facts = {
-            key: listing((each.name if isinstance(each, Path) else "an object" for each in own), 3)
+            key: listing({each.name if isinstance(each, Path) else "an object": 0 for each in own}, 3)
             for key, own in names.items()
         }
         _write(page, evaluation_report(scores, facts, *pictures), asked=report is not True)

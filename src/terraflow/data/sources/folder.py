@@ -131,6 +131,9 @@ def _add_cube(survey: Survey, file: _File, alone: bool) -> None:
     from terraflow.data.cube import open_cube
 
     variables = open_cube(file.path)
+    if variables and all(OUTPUT_TAG in variable.array.attrs for variable in variables) and not alone:
+        survey.left_out[file.relative.as_posix()] = why.OUTPUT
+        return
     has_times = any(variable.times[0] for variable in variables)
     if not has_times and _reaches_the_event(survey, file):
         survey.left_out[file.relative.as_posix()] = why.REACHES_EVENT
