@@ -1,7 +1,7 @@
 import numpy as np
 
 from terraflow.data.observations import Observations
-from terraflow.models.config import Modality
+from terraflow.models.config import Modality, Trained
 from terraflow.models.preparation import prepare
 
 
@@ -13,7 +13,9 @@ def observations(values, days):
 def test_a_batch_is_standardised_padded_and_free_of_empty_dates():
     modality = Modality(bands=("x",), unit=None, mean=(10,), std=(2,), static=False)
     samples = [{"a": observations([12, np.nan, 16], [1, 2, 3])}, {"a": observations([8], [7])}, {}]
-    (series,) = prepare(samples, {"a": modality, "absent": modality}).values()
+    (series,) = prepare(
+        samples, Trained(modalities={"a": modality, "absent": modality}, classes=(), colours={})
+    ).values()
     valid = series.valid[..., 0, 0]
     assert valid.tolist() == [[True, True], [True, False], [False, False]]
     assert series.values[..., 0, 0, 0][valid].tolist() == [1, 3, -1]

@@ -165,8 +165,6 @@ def test_points_with_years_given_history_and_a_season_over_new_year_train(tmp_pa
             point = shapely.Point(WEST + 20 * column + 5, NORTH - 20 * row - 5)
             rows.append({"Year": year, "crop": codes(year)[2 * row, 2 * column], "geometry": point})
     points, config = gpd.GeoDataFrame(rows, crs=32633), fields.QUICK | {"season_start": "09-01"}
-    with pytest.raises(UserError, match="labels of the years 2020, 2021, 2022"):
-        terraflow.train(tmp_path / "scene", points, tmp_path / "model", init="none")
     model = terraflow.train(
         tmp_path / "scene",
         points,

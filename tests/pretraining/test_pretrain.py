@@ -8,6 +8,7 @@ from torch.testing import assert_close
 import terraflow
 from terraflow.data.corpus import corpus_of
 from terraflow.data.grid import overlap
+from terraflow.models.config import Trained
 from terraflow.models.folder import load_folder, load_model
 from terraflow.models.preparation import prepare as prepare_windows
 from terraflow.nn.predictor import modality_loss
@@ -51,8 +52,10 @@ def test_chosen_patches_are_embedded_as_fine_tuning_embeds_them(job):
     embedding, row = job.model.network.backbone.embedding("S2L2A"), list(job.drawer.modalities).index("S2L2A")
     for draw in Stream(job.training, job.drawer, 8, [0]).draws(0):
         layer, picked = draw.window["S2L2A"], job.drawer.batch([draw]).pixels["S2L2A"]
-        series = prepare_windows([{"S2L2A": layer}], job.drawer.modalities)["S2L2A"]
-        whole = embedding(series)[0][0] - embedding(series._replace(values=0 * series.values))[0][0]
+        series = prepare_windows([{"S2L2A": layer}], Trained(modalities=job.drawer.modalities, classes=(), colours={}))[
+            "S2L2A"
+        ]
+        whole = embedding(series)[0] - embedding(series._replace(values=0 * series.values))[0]
         steps, patches = draw.inputs[0, row].nonzero()
         assert_close(embedding.content(picked.content), whole[draw.images[row, steps], patches], atol=1e-4, rtol=0)
 

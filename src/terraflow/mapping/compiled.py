@@ -81,6 +81,8 @@ class Compiled(nn.Module):
         # The cache only saves time, so one that can't be written is no error.
         with suppress(OSError, RuntimeError):
             _store(graph, path)
+            # A stored graph differs in the last bit, and later runs will use that one.
+            graph = openvino.Core().read_model(path)
         return graph
 
 

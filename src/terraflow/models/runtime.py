@@ -33,6 +33,6 @@ def seconds_by_dates(
             for fusion, network in networks.items():
                 start = time.perf_counter()
                 with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-                    network(inputs).sum().item()  # waits for a GPU
+                    network(inputs)[-1].sum().item()  # waits for a GPU
                 times[fusion].append(time.perf_counter() - start)
         yield count, {fusion: own[1:] for fusion, own in times.items()}
