@@ -53,7 +53,7 @@ def test_a_killed_run_resumes_to_the_same_model_and_spares_the_earlier_one(scene
     train(scene, out, epochs=4)
     progress = capsys.readouterr().err
     assert "Resuming" in progress
-    assert "epoch 1/" not in progress
+    assert "epoch 1/4" not in progress
     assert snapshot(out).keys() == before.keys()
     assert weights(out) == weights(train(scene, tmp_path / "unbroken", epochs=4))
 

@@ -64,7 +64,7 @@ def test_given_maps_are_read_as_history_in_training(tmp_path):
     scene, labels = landscape(tmp_path, (2020, 2021), 0)
     write(tmp_path / "earlier/2020.tif", read(labels / "2020.tif"))
     options = {"model": "tiny", "init": "none", "epochs": 2, "history": tmp_path / "earlier", "config": SMALL}
-    model = terraflow.train(scene, labels / "2021.tif", tmp_path / "m", **options)
+    model = terraflow.train(scene, labels, tmp_path / "m", **options)
     assert load_model(model).config.history.years == 1
     found = terraflow.predict(model, scene, history=tmp_path / "earlier", start="2021-01-01", config=EXACT)
     assert (found["map"].sel(year=2021) == read(labels / "2021.tif")).mean() > 0.85

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from terraflow.data.colours import Colours
 from terraflow.data.observations import DAY_ZERO, Sample
+from terraflow.data.sensors import kind_of
 
 BLANK, RIGHT, WRONG = (238, 238, 238), (255, 255, 255), (200, 30, 45)
 LOW_TO_HIGH = ((45, 20, 90), (35, 145, 140), (250, 230, 40))
@@ -54,10 +55,12 @@ def ramp(values: np.ndarray, low: float, high: float, colours: tuple[tuple[int, 
 
 
 def quick_look(sample: Sample) -> tuple[str, np.ndarray]:
-    """A caption, and the latest of the clearest images of the modality with the most bands."""
-    name, layer = max(
-        sample.items(), key=lambda pair: (pair[1].valid.any(), pair[1].days is not None, len(pair[1].bands))
-    )
+    """A caption, and the latest of the clearest images of the optical modality with the most bands."""
+    merits = {
+        name: (layer.valid.any(), layer.days is not None, kind_of(name) not in ("radar", "weather"), len(layer.bands))
+        for name, layer in sample.items()
+    }
+    layer = sample[name := max(merits, key=merits.__getitem__)]
     step = len(layer.valid) - 1 - int(layer.valid.mean(axis=(1, 2)).round(1)[::-1].argmax())
     visible = [layer.bands.index(band) for band in ("B04", "B03", "B02") if band in layer.bands]
     image = np.moveaxis(layer.values[step, visible if len(visible) == 3 else np.arange(3) % len(layer.bands)], 0, -1)

@@ -16,7 +16,7 @@ from terraflow.verbs.train import train
 
 MARKER = "SIMULATED.txt"
 NOTICE = "The imagery and labels in this folder are simulated by `terraflow demo`. They show no real place."
-EPOCHS, HISTORY_EPOCHS = 12, 2
+EPOCHS, HISTORY_EPOCHS = 6, 2
 
 
 def demo(out: AnyPath = "terraflow-demo") -> dict[str, Any]:
