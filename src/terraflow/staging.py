@@ -7,6 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar, cast
 
+from filelock import AcquireReturnProxy, FileLock, Timeout
+
+from terraflow.errors import UserError
+
 T = TypeVar("T")
 
 
@@ -31,3 +35,12 @@ def remembered(path: Path, compute: Callable[[], T]) -> T:
         with staged(path.parent) as scratch:
             (scratch / path.name).write_text(content, encoding="utf-8")
     return cast(T, json.loads(path.read_bytes()))
+
+
+def lock(folder: Path, work: str) -> AcquireReturnProxy:
+    """Held until its block ends. `work` is what another run would be doing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(folder / "lock").acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"Another run is {work}. Wait for it, or choose another --out.") from error

@@ -11,7 +11,7 @@ from terraflow.data.labels.index import index_labels
 from terraflow.data.labels.raster import from_file
 from terraflow.data.split import fold_labels
 from terraflow.models.folder import load_model
-from terraflow.training import examining
+from terraflow.training import answering
 from terraflow.training.disturbing import disturbed
 from terraflow.training.held_out import HeldOut
 from terraflow.training.tasks import Classify
@@ -60,14 +60,14 @@ def test_a_saving_that_harms_a_model_is_not_used(tmp_path, monkeypatch):
     chequered(scene := tmp_path / "scene")
     for day in range(1, 8):
         write(scene / f"NDVI/2021-07-0{day}.tif", read(scene / "labels.tif").astype("float32") / 9)
-    answered = examining._answered
+    answered = answering.answered
 
     def wrong_if_cheap(network, config, *others):
         for inputs, targets, paths in answered(network, config, *others):
             sign = -1 if config.bfloat16 or config.quota["NDVI"] < 2 else 1
             yield inputs, targets, [sign * torch.stack([0.5 - targets, targets - 0.5], 1)] * len(paths)
 
-    monkeypatch.setattr(examining, "_answered", wrong_if_cheap)
+    monkeypatch.setattr(answering, "answered", wrong_if_cheap)
     config = load_model(
         terraflow.train(scene, "labels.tif", tmp_path / "m", init="none", epochs=1, config=QUICK)
     ).config

@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from terraflow.errors import UserError
 from terraflow.mapping.products import Product, planes_of
 from terraflow.mapping.tiles import Index, Sums, Tiles
 from terraflow.mapping.writing import Piece
 from terraflow.progress import note
+from terraflow.staging import lock
 
 WHOLE = "whole"
 STEPS = list(product((0, 1), repeat=2))  # down and right, from a tile to those that it reaches
@@ -80,13 +80,9 @@ class Journal:
 def journal_folder(path: Path, run: str) -> Iterator[Path]:
     """It stays, if it holds work, until `forget`. `run` changes with any input, so that two runs are never mixed."""
     home = _home(path)
-    home.mkdir(parents=True, exist_ok=True)
+    held = lock(home, f"making {path}")
     try:
-        lock = FileLock(home / "lock").acquire(blocking=False)
-    except Timeout as error:
-        raise UserError(f"Another run is making {path}. Wait for it, or choose another --out.") from error
-    try:
-        with lock:
+        with held:
             for other in [each for each in home.iterdir() if each.is_dir() and each.name != run]:
                 note(f"The unfinished {path.name} had other inputs or another model, so it starts anew.")
                 shutil.rmtree(other)

@@ -30,7 +30,7 @@ from terraflow.models.folder import Model
 from terraflow.models.past import PastLayer, PastReader
 from terraflow.nn.segmenter import HISTORY
 from terraflow.progress import note
-from terraflow.training.examining import calibrated
+from terraflow.training.answering import calibrated
 from terraflow.training.fitting import Runs
 from terraflow.training.ground import Ground
 from terraflow.training.job import ImageJob

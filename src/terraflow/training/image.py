@@ -15,13 +15,14 @@ from terraflow.models.folder import save_model
 from terraflow.progress import note
 from terraflow.settings import DEFAULT_MEMORY
 from terraflow.staging import remembered
-from terraflow.training.examining import Exam, safe_savings
+from terraflow.training.examining import Exam
 from terraflow.training.fitting import Runs
 from terraflow.training.ground import Ground, Labelled, splits_of, survey_ground
 from terraflow.training.history import with_history
 from terraflow.training.job import ImageJob
 from terraflow.training.plan import Plan, make_plan
 from terraflow.training.resuming import checkpoint_in, workspace
+from terraflow.training.savings import safe_savings
 from terraflow.training.search import search
 from terraflow.training.seasons import YearlyLabels, seasons_by_year
 from terraflow.training.start import describe, starting_network, starting_weights

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from terraflow.errors import UserError
 from terraflow.progress import note
+from terraflow.staging import lock
 
 FOLDER = ".training"
 
@@ -17,13 +15,9 @@ FOLDER = ".training"
 def workspace(model: Path) -> Iterator[Path]:
     """Where a run keeps its state. That stays after a failure, and goes once the block has saved the model."""
     folder = model / FOLDER
-    folder.mkdir(parents=True, exist_ok=True)
+    held = lock(folder, f"training {model}")
     try:
-        lock = FileLock(folder / "lock").acquire(blocking=False)
-    except Timeout as error:
-        raise UserError(f"Another run is training {model}. Wait for it, or choose another --out.") from error
-    try:
-        with lock:
+        with held:
             yield folder
         shutil.rmtree(folder)
     finally:
