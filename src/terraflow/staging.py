@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar, cast
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from terraflow.errors import UserError
 
@@ -37,7 +37,7 @@ def remembered(path: Path, compute: Callable[[], T]) -> T:
     return cast(T, json.loads(path.read_bytes()))
 
 
-def lock(folder: Path, work: str) -> AcquireReturnProxy:
+def lock(folder: Path, work: str) -> AbstractContextManager[object]:
     """Held until its block ends. `work` is what another run would be doing."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
