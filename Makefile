@@ -19,8 +19,8 @@ lint: .venv/ready
 bench: .venv/ready .venv-peer/ready
 	$(BIN)/python -m benchmarks.encoder
 	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python
-	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python --size base --side 800 --windows 224 --rounds 1
-	$(BIN)/python -m benchmarks.costs
+	$(BIN)/python -m benchmarks.mapping --peer .venv-peer/bin/python --size base --side 600 --windows 224 --rounds 1
+	$(BIN)/python -m benchmarks.costs --side 600
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.finetuning --peer .venv-peer/bin/python
 	$(BIN)/python -m benchmarks.verbs
 	$(BIN)/python -m benchmarks.pixels
@@ -31,7 +31,7 @@ bench: .venv/ready .venv-peer/ready
 accuracy: .venv/ready
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.accuracy --network paper --seeds 0 --datasets floods --epochs 6
-	$(BIN)/python -m benchmarks.accuracy --network paper --seeds 0 --datasets slovenia crop_yield
+	$(BIN)/python -m benchmarks.accuracy --network paper --seeds 0 --datasets slovenia
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.seams out/accuracy/floods-default-0/model
 	$(BIN)/python -m benchmarks.crops

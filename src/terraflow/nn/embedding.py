@@ -87,8 +87,14 @@ def observed_patches(series: Series) -> Bool[Tensor, "batch time patch"]:
 def _patches(
     values: Shaped[Tensor, "batch time channel row column"], images: Int[Tensor, "batch image patch"] | None
 ) -> Shaped[Tensor, "batch image patch channel pixel"]:
-    cells: Tensor = values.unflatten(4, (-1, PATCH)).unflatten(3, (-1, PATCH)).permute(0, 1, 3, 5, 2, 4, 6)
     if images is None:
-        return cells.flatten(5).flatten(2, 3)
-    samples, patches = (torch.arange(length, device=images.device) for length in images.shape[::2])
-    return cells[samples[:, None, None], images, patches // cells.shape[3], patches % cells.shape[3]].flatten(4)
+        cells: Tensor = values.unflatten(4, (-1, PATCH)).unflatten(3, (-1, PATCH))
+        return cells.permute(0, 1, 3, 5, 2, 4, 6).flatten(5).flatten(2, 3)
+    # Whole lines of a patch are copied at once, which is ten times as fast as indexing pixels.
+    batch, time, channels, rows, columns = values.shape
+    lines = torch.arange(channels * rows * columns // PATCH, device=images.device).view(
+        channels, -1, PATCH, columns // PATCH
+    )
+    firsts = (images + time * torch.arange(batch, device=images.device)[:, None, None]) * lines.numel()
+    wanted = firsts[..., None] + lines.permute(1, 3, 0, 2).reshape(-1, channels * PATCH)
+    return values.reshape(-1, PATCH).index_select(0, wanted.flatten()).view(*images.shape, channels, PATCH**2)

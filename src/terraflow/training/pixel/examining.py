@@ -65,9 +65,9 @@ def _forest(rounds: Rounds, fitted: Fitted, chosen: np.ndarray) -> np.ndarray:
 
     classes, random = len(fitted.config.classes), np.random.default_rng(0)
     targets = rounds.targets.values if classes else rounds.samples.targets
-    answers = np.zeros((len(chosen), classes or 1))
+    answers, most = np.zeros((len(chosen), classes or 1)), MOST_LEARNED // min(len(fitted.held_out), 3)
     for folds in fitted.held_out:
-        learned = random.permutation(np.flatnonzero(rounds.labelled & ~np.isin(rounds.folds, folds)))[:MOST_LEARNED]
+        learned = random.permutation(np.flatnonzero(rounds.labelled & ~np.isin(rounds.folds, folds)))[:most]
         if (own := np.isin(rounds.folds[chosen], folds)).any():
             answers[own] = forest_answers(features(learned), targets[learned], features(chosen[own]), classes)
     return answers
