@@ -29,7 +29,7 @@ def images(rows=64, columns=64):
 
 
 def test_its_task_trains_the_backbone_with_the_batchs_dates():
-    task = tasks.SemanticSegmentationTask(ARGUMENTS, "EncoderDecoderFactory")
+    task = tasks.SemanticSegmentationTask(ARGUMENTS, "EncoderDecoderFactory", ignore_index=-1)
     task.training_step({"image": images(), "mask": torch.randint(3, (2, 64, 64)), "days": DAYS}, 0).backward()
     assert all(parameter.grad.any() for parameter in task.model.encoder.parameters())
 
