@@ -8,7 +8,7 @@ demo: .venv/ready
 	$(BIN)/terraflow demo
 
 test: .venv/ready
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -55,7 +55,7 @@ ecosystem: .venv-peer/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[all,dev]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[all,dev]'
 	touch $@
 
 # TerraTorch, the oracle and the peer, needs another torch than ours.

@@ -10,11 +10,17 @@ from terraflow import cli
 from tests.scenes import chequered
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one process would wait for it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_demo.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_caches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TERRAFLOW_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setattr("terraflow.assessment.baseline.TREES", 5)
         yield
 
 

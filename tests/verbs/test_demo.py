@@ -17,7 +17,9 @@ def refuse_network(event, arguments):
 sys.addaudithook(refuse_network)
 os.environ.pop("CI", None)
 os.environ.pop("HF_HUB_OFFLINE")
+from terraflow.assessment import baseline
 from terraflow.cli import main
+baseline.TREES = 5
 main()
 """
 

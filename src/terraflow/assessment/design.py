@@ -67,7 +67,10 @@ def doubt_about(
             f"drawn by chance. The estimates may be biased, and their intervals are too narrow. {ADVICE}"
         )
     frames = [read_shapes(each, settings.labels, settings.table.decimal) for each in sources]
-    designs = {str(each) for frame in frames for each in frame.get(find_column(frame.columns, ["design"]), [""])}
+    frames = [frame[~frame.is_empty] for frame in frames]
+    designs = {
+        str(each).strip() for frame in frames for each in frame.get(find_column(frame.columns, ["design"]), [""])
+    }
     if len(designs) > 1 or not (drawn := re.fullmatch(r"sample-(\d+)-\w+", min(designs))):
         return (
             "The labels are not known to be a probability sample. The estimates hold only if the points were drawn at "
@@ -79,7 +82,7 @@ def doubt_about(
             f"The labels are no longer a probability sample: only {scored:,} of the {size:,} points that were drawn "
             "have a label and lie on the map. Those that are hard to label are often those that are mapped wrongly."
         )
-    if _design(strata, points[~points.is_empty]) != drawn[0]:
+    if _design(strata, points) != drawn[0]:
         return (
             "The labels are not a probability sample of this map: they were drawn from another one, or points have "
             f"been moved or added. {ADVICE}"
