@@ -1,5 +1,6 @@
 """Time each verb on small and large generated inputs of several formats, by the command line and in Python."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from benchmarks.timing import processor
 from terraflow.data.raster_file import open_raster
 from terraflow.data.sensors import SENSORS
 from tests.pixel.fields import table
-from tests.scenes import WEST, read, write
+from tests.scenes import read, write
 
 SIDE, CHIPS = 700, 60
 
@@ -63,7 +64,8 @@ def measure(folder):
     print(f"--help: {time.perf_counter() - start:.2f} s")
     generate_scene(scene := folder / "scene", SIDE)
     model, out = random_model(folder / "model", "tiny", 224), folder / "map.tif"
-    chips = [resaved(scene, folder / f"chips/{each}", side=224, west=WEST + 3000 * each) for each in range(CHIPS)]
+    chip = resaved(scene, folder / "chip", side=224)
+    chips = [shutil.copytree(chip, folder / f"chips/{each}") for each in range(CHIPS)]
     terraflow.predict(model, chips[0], out)
     timed("one chip", "predict", model, chips[0], out=out)
     timed(f"{CHIPS} chips", "predict", model, chips, out=folder / "maps")
